@@ -1,0 +1,55 @@
+"""What would have to be different for a classifier to decide otherwise?"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from elsewise.core.errors import InputError
+from elsewise.core.status import Status
+from elsewise.core.version import VERSION
+
+if TYPE_CHECKING:
+    from elsewise.maps.answer import MapAnswer
+    from elsewise.maps.evaluation import evaluate
+    from elsewise.maps.explainer import CounterfactualMaps, load
+    from elsewise.maps.recipes import RECIPES, Recipe
+    from elsewise.nets.classifier import Classifier, Normalise
+    from elsewise.report.pages import report
+
+__version__ = VERSION
+__all__ = [
+    "RECIPES",
+    "Classifier",
+    "CounterfactualMaps",
+    "InputError",
+    "MapAnswer",
+    "Normalise",
+    "Recipe",
+    "Status",
+    "evaluate",
+    "load",
+    "report",
+]
+
+# Imported on first use, because torch takes a second to import and not every path needs it.
+_HOMES = {
+    "RECIPES": "maps.recipes",
+    "Classifier": "nets.classifier",
+    "CounterfactualMaps": "maps.explainer",
+    "MapAnswer": "maps.answer",
+    "Normalise": "nets.classifier",
+    "Recipe": "maps.recipes",
+    "evaluate": "maps.evaluation",
+    "load": "maps.explainer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "report":
+        return importlib.import_module("elsewise.report")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'elsewise' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"elsewise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

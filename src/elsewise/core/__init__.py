@@ -1,0 +1,1 @@
+"""What every method shares: statuses, errors, limits, storage and progress."""

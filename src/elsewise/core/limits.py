@@ -1,0 +1,6 @@
+"""Limits of size. Past them we refuse at once, rather than run out of memory later."""
+
+# One input, as the classifier takes it: a colour picture of 2,048² or a volume of 256³.
+MOST_VALUES_PER_INPUT = 2**24
+# One answer held in memory: 2 GB of counterfactuals and as much of maps. The command line streams instead.
+MOST_VALUES_PER_ANSWER = 2**29

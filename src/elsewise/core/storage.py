@@ -1,0 +1,108 @@
+"""Writing files and folders whole or not at all, and never over what is not ours."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from elsewise.core.errors import InputError, listing
+
+# Lists what we wrote into a folder, so that overwriting can tell our files from the user's.
+INVENTORY = ".elsewise-files"
+_LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that we could not, or may not, write. Call it before any long work."""
+    _check_writable(folder)
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and the output is a folder. Choose another name.")
+    if folder.resolve() == Path.cwd():
+        raise InputError("The output cannot be the current folder. Name a new folder inside it.")
+    held = _files_in(folder)
+    inventory = folder / INVENTORY
+    ours = {INVENTORY, *inventory.read_text("utf-8").splitlines()} if inventory.is_file() else set()
+    if others := sorted(held - ours):
+        raise InputError(
+            f"{folder} holds other files ({listing(others, 3)}), which are never overwritten. "
+            "Choose a new or empty folder."
+        )
+    if held and not overwrite:
+        raise InputError(
+            f"{folder} holds earlier results. Choose a new folder, or replace them with --overwrite "
+            "(overwrite=True in Python)."
+        )
+
+
+@contextmanager
+def new_folder(folder: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a draft folder, which takes the place of `folder` once the block has ended well."""
+    check_folder(folder, overwrite)
+    final = folder.resolve()
+    draft = _beside(final, "partial")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        (draft / INVENTORY).write_text("\n".join(sorted(_files_in(draft))), "utf-8")
+        check_folder(folder, overwrite)  # The user may have put files there while we worked.
+        earlier = final.rename(_beside(final, "earlier")) if final.exists() else None
+        draft.rename(final)
+        if earlier:
+            shutil.rmtree(earlier)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_file(path: Path, content: bytes, overwrite: bool = False) -> None:
+    """Write a file so that it is either whole or as it was before."""
+    check_file(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _beside(path, "partial")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(FileNotFoundError):
+            draft.unlink()
+
+
+def check_file(path: Path, overwrite: bool) -> None:
+    """Refuse a file that we could not, or may not, write."""
+    _check_writable(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and the output is a file. Choose another name.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or replace it with overwrite=True.")
+
+
+def as_json(data: Any) -> str:
+    """Return strict JSON: a NaN is a fault of ours, not something to pass on."""
+    return json.dumps(data, indent=1, allow_nan=False)
+
+
+def _check_writable(path: Path) -> None:
+    parent = next((above for above in path.resolve().parents if above.exists()), path)
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}, since {parent} is not a writable folder. Choose another place.")
+
+
+def _files_in(folder: Path) -> set[str]:
+    return {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if (path.is_symlink() or not path.is_dir()) and path.name not in _LEFT_BY_FILE_BROWSERS
+    }
+
+
+def _beside(path: Path, role: str) -> Path:
+    # Beside it, because only a rename within one file system is atomic.
+    return path.with_name(f".{path.name}.{role}-{secrets.token_hex(4)}")

@@ -1,0 +1,1 @@
+"""Demo data, with its small classifiers."""

@@ -1,0 +1,83 @@
+"""Which files a folder or a manifest means, and what each is called."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from elsewise.core.errors import InputError
+from elsewise.core.storage import INVENTORY
+from elsewise.files import pictures
+from elsewise.files.tables import read_table
+
+SCANS = (".nii", ".nii.gz", ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
+_NEVER_IMAGES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
+
+Listing = tuple[list[str], dict[int, str]]  # Paths, and the label of each that has one.
+
+
+def list_folder(folder: Path, own_loader: bool) -> Listing:
+    """Return the images in a folder at any depth, each labelled by its first subfolder."""
+    found = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited or (INVENTORY in names and parent != str(folder)):  # A loop, or our own results.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        found += [f"{parent}{os.sep}{name}" for name in sorted(names) if not name.startswith(".")]
+
+    def ending_in(*endings: str) -> list[str]:
+        return [path for path in found if path.lower().endswith(endings)]
+
+    paths = (own_loader and ending_in(*SCANS)) or ending_in(*pictures.ENDINGS) or ending_in(".npy")
+    if not paths and own_loader:
+        paths = [path for path in found if not path.lower().endswith(_NEVER_IMAGES)]
+    if not paths:
+        raise InputError(
+            f"{folder} holds no images. Put pictures (such as .png or .jpg) or .npy files in it; "
+            "other formats need a factory that returns Classifier(net, load=...)."
+        )
+    parts = (path[len(str(folder)) :].lstrip(os.sep).split(os.sep) for path in paths)
+    return paths, {row: part[0] for row, part in enumerate(parts) if len(part) > 1}
+
+
+def list_manifest(manifest: Path) -> Listing:
+    """Return the files in a manifest's `path` column, which may be relative to it, and its labels."""
+    paths, labels = [], {}
+    for line, cells in read_table(manifest, "path"):
+        written = cells.get("path", "")
+        spellings = (manifest.parent / Path(text).expanduser() for text in (written, written.replace("\\", "/")))
+        path = next((path for path in spellings if written and path.exists()), None)
+        if path is None:
+            raise InputError(
+                f"Line {line} of {manifest} names {written!r}, which does not exist. "
+                "Give each path in full, or relative to the manifest."
+            )
+        if label := cells.get("label") or cells.get("class"):
+            labels[len(paths)] = label
+        paths.append(str(path))
+    if not paths:
+        raise InputError(f"{manifest} lists no images. Add a row for each, below the header.")
+    return paths, labels
+
+
+def short_names(paths: list[str]) -> list[str]:
+    """Return names that differ even in letter case: the path below the common folder, less its ending."""
+    whole = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
+    common = os.path.commonpath({path.parent for path in whole})
+    endings = [path.relative_to(common) for path in whole]
+    stems = [Path(str(path).removesuffix(".gz")).with_suffix("").as_posix() for path in endings]
+    uses = Counter(stem.casefold() for stem in stems)
+    names: list[str] = []
+    taken = set()
+    copies: Counter[str] = Counter()
+    for stem, path in zip(stems, endings):
+        name = wanted = stem if uses[stem.casefold()] == 1 else path.as_posix()
+        while name.casefold() in taken:
+            copies[wanted] += 1
+            name = f"{wanted}-{copies[wanted] + 1}"
+        taken.add(name.casefold())
+        names.append(name)
+    return names

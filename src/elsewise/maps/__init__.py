@@ -1,0 +1,1 @@
+"""Counterfactual maps for images and volumes."""

@@ -1,0 +1,77 @@
+"""Drawing counterfactuals, and checking each on the user's own model in full precision."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from elsewise.maps.editing import Editor
+from elsewise.maps.resampling import per_image
+from elsewise.nets.context import Context
+
+# A lead smaller than this could vanish in another batch or on another machine.
+CLEAR_LEAD = 1e-3
+REFINING_STEPS = 8
+REFINING_RATE = 0.12
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Counterfactuals in the inputs' own values, and the classifier's scores before and after."""
+
+    counterfactuals: Tensor
+    before: Tensor
+    after: Tensor
+    already: Tensor
+    reached: Tensor
+
+
+def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whole: bool, plain: bool = False) -> Drawn:
+    """Answer one batch. `weights` are over all classes, and `whole` says that the inputs are integers.
+
+    With `plain`, the generator's own answer stands, even where it misses or no change is needed.
+    """
+    network, values = editor.network, editor.values
+    before, taps = network.tapped(inputs.float(), context)
+    network.reading.check(before)
+    predicted, goal = network.reading.logits(before).argmax(1), weights.argmax(1)
+    unit, target = values.to_unit(inputs.float()), weights[:, editor.known]
+    own = (predicted[:, None] == editor.known).float()
+
+    def finished(edited: Tensor, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
+        change = ((edited - unit[rows]) * values.span(unit)).nan_to_num(0, 0, 0)
+        images = values.settled(inputs[rows] + change, inputs[rows], whole)
+        scores = network.scores(images.float(), context[rows])
+        return images, scores, lead(network.reading.logits(scores), goal[rows]) > CLEAR_LEAD
+
+    counterfactuals, after, reached = finished(editor.edit(unit, taps, target, own), slice(None))
+    already = weights.gather(1, predicted[:, None])[:, 0] == weights.amax(1)
+    if plain:
+        return Drawn(counterfactuals, before, after, already, reached)
+    unchanged = already & (weights.amax(1) == 1)
+    counterfactuals = torch.where(per_image(unchanged, inputs), inputs, counterfactuals)
+    after = torch.where(unchanged[:, None], before, after)
+
+    # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead.
+    missed = (~reached & ~already).nonzero()[:, 0]
+    labels = target[missed]
+    for _ in range(REFINING_STEPS if editor.recipe.sees_target else 0):
+        if not len(missed):
+            break
+        missed_taps = [tap[missed] for tap in taps]
+        with torch.enable_grad():
+            edited = editor.edit(unit[missed], missed_taps, labels.requires_grad_(), own[missed])
+            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), goal[missed]).sum()
+            slope = torch.autograd.grad(behind, labels)[0].nan_to_num(0, 0, 0)
+        labels = labels.detach() - REFINING_RATE * F.normalize(slope, dim=1)
+        images, scores, won = finished(editor.edit(unit[missed], missed_taps, labels, own[missed]), missed)
+        counterfactuals[missed[won]], after[missed[won]], reached[missed[won]] = images[won], scores[won], True
+        missed, labels = missed[~won], labels[~won]
+    return Drawn(counterfactuals, before, after, already, reached)
+
+
+def lead(logits: Tensor, goal: Tensor) -> Tensor:
+    """Return how far the goal's logit is ahead of every other."""
+    is_goal = F.one_hot(goal, logits.shape[1]).bool()
+    return logits.where(is_goal, 0).sum(1) - logits.masked_fill(is_goal, -torch.inf).amax(1)

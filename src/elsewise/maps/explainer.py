@@ -1,0 +1,204 @@
+"""`CounterfactualMaps`: fit once, then ask what any image would look like as any class."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from elsewise.core.errors import InputError
+from elsewise.core.limits import MOST_VALUES_PER_ANSWER
+from elsewise.core.progress import Progress
+from elsewise.files.images import FileImages, PictureFormat, open_images
+from elsewise.files.spool import Spool
+from elsewise.maps import fitting
+from elsewise.maps.answer import MapAnswer, joined
+from elsewise.maps.asking import Sitting
+from elsewise.maps.budget import DEFAULT_MINUTES, Budget
+from elsewise.maps.checkpoints import Checkpoints
+from elsewise.maps.editing import Editor
+from elsewise.maps.fitted import Fitted, load_fitted, loader_sample, save_fitted
+from elsewise.maps.recipes import Recipe, find_recipe
+from elsewise.maps.targets import Questions, one_hot, read_targets
+from elsewise.nets.classifier import Classifier, as_classifier
+from elsewise.nets.context import Context
+from elsewise.nets.examination import examined, names_of, working_device
+from elsewise.nets.fingerprint import alike, check_fingerprint
+from elsewise.nets.freezing import private_state
+from elsewise.nets.network import Network, running
+
+PathLike = str | os.PathLike[str]
+
+
+class CounterfactualMaps:
+    """Learns to draw, for a frozen classifier, the change that turns an image into another class.
+
+    Args:
+        net: A `torch.nn.Module` or a `Classifier`. It is never changed.
+        recipe: `fast`, `paper`, `paper-shapes`, `paper-adni`, or a `Recipe`.
+        device: Where to compute. The default is a GPU if there is one.
+    """
+
+    def __init__(
+        self, net: nn.Module | Classifier, recipe: str | Recipe = "fast", device: str | torch.device | None = None
+    ) -> None:
+        self.classifier, self.recipe = as_classifier(net), find_recipe(recipe)
+        self._wanted_device = device
+        self._device: torch.device | None = None
+        self._fitted: Fitted | None = None
+        self._checkpoints = Checkpoints()
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError("These maps have not been fitted. Call fit(images) first.")
+        return self._fitted
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of all the classifier's classes."""
+        return self.fitted.anatomy.names
+
+    @property
+    def targets(self) -> tuple[int, ...]:
+        """The classes that maps can lead to."""
+        return self.fitted.targets
+
+    def fit(
+        self,
+        images: Any,
+        *,
+        minutes: float | None = None,
+        steps: int | None = None,
+        seed: int = 0,
+        targets: Sequence[int | str] | None = None,
+        context: Any = None,
+        size: int | tuple[int, int] | None = None,
+        channels: int | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+    ) -> Self:
+        """Fit on images as the classifier takes them. No labels are needed.
+
+        Args:
+            images: A tensor, an array, a Dataset, or the path of a folder, a manifest or an array file.
+            minutes: The time to fill; five by default. The paper's recipes run their epochs instead.
+            steps: In place of `minutes`, a number of steps. With a seed, it repeats exactly.
+            targets: The classes to fit maps towards. The default is all that the images hold.
+            context: The network's further inputs, one row for each image.
+            size: The side, or the height and width, to which picture files are resized.
+            channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
+            checkpoint: A file to keep checkpoints in, and to resume from if it exists.
+        """
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
+        if minutes is None and steps is None and self.recipe.epochs is None:
+            minutes = DEFAULT_MINUTES
+        targets = [targets] if isinstance(targets, str | int) else targets
+        path = None if checkpoint is None else Path(checkpoint)
+        order = fitting.Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
+        with private_state(order.seed):
+            source = open_images(images, self.classifier, PictureFormat.of(size, channels))
+            further = Context.of(context, len(source))
+            with examined(self.classifier, source, further, self._wanted_device) as network:
+                self._fitted = fitting.fit(network, source, further, order, self._checkpoints, Progress(progress))
+        self._device, self._checkpoints = network.device, Checkpoints()
+        return self
+
+    def explain(self, images: Any, target: Any, *, context: Any = None) -> MapAnswer:
+        """Return a counterfactual for each image, checked on the classifier.
+
+        `target` is a class by number or name, one for each image, a mixture (a dict of shares, or an array
+        shaped (N, K)), or `"all"`, which gives each image a row for every class in `targets`.
+        """
+        with self.sitting(images, context) as sitting:
+            return self._gathered(sitting, self.questions(target, len(sitting.images)))
+
+    def interpolate(self, images: Any, target: Any, *, start: Any = None, steps: int = 7, context: Any = None) -> MapAnswer:
+        """Slide each image to `target` in `steps` rows, from its own class or from the class `start`."""
+        if steps < 2:
+            raise InputError(f"A slide cannot have {steps} steps. Give at least two.")
+        with self.sitting(images, context) as sitting:
+            count, classes = len(sitting.images), self.fitted.anatomy.classes
+            end = self.questions(target, count)
+            if start is None:
+                begin = one_hot(sitting.predicted(), classes)[end.rows]
+            elif len(begin := self.questions(start, count).weights) == count:
+                begin = begin[end.rows]
+            else:
+                raise InputError("A slide starts from one class or mixture for each image. Name one, or leave it out.")
+            weights = torch.lerp(begin[:, None], end.weights[:, None], torch.linspace(0, 1, steps)[:, None])
+            return self._gathered(sitting, Questions(np.repeat(end.rows, steps), weights.flatten(0, 1)))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else."""
+        save_fitted(self.fitted, Path(folder), overwrite)
+
+    def questions(self, target: Any, count: int) -> Questions:
+        return read_targets(target, count, self.fitted.anatomy.classes, self.targets)
+
+    @contextmanager
+    def sitting(self, images: Any, context: Any = None) -> Iterator[Sitting]:
+        """Check the images and freeze the classifier, for a caller that takes its answers in parts."""
+        fitted = self.fitted
+        with private_state():
+            source = open_images(images, self.classifier, fitted.pictures or PictureFormat())
+            if isinstance(source, FileImages):
+                self._check_loader("These maps")
+            further = Context.of(context, len(source))
+            fitted.anatomy.check_inputs(source.layout, further)
+            source = source if source.quick_to_read else Spool(source)
+            source.check_all()
+            assert self._device is not None
+            with running(self.classifier, self._device):
+                network = Network(self.classifier, fitted.anatomy, self._device)
+                known = torch.tensor(fitted.known, device=self._device)
+                editor = Editor(network, fitted.generator.to(self._device), fitted.recipe, fitted.values, known)
+                yield Sitting(self, editor, source, further)
+
+    def _gathered(self, sitting: Sitting, questions: Questions) -> MapAnswer:
+        if len(questions) * math.prod(self.fitted.anatomy.shape) > MOST_VALUES_PER_ANSWER:
+            raise InputError(
+                f"{len(questions):,} counterfactuals of this size are past the limit of {MOST_VALUES_PER_ANSWER:,} "
+                "values in one answer. Explain fewer at a time, or use the command line, which streams."
+            )
+        return joined(list(sitting.answers(questions)))
+
+    def _check_loader(self, what: str) -> None:
+        stored, own_loader = self.fitted.loader, self.classifier.load is not None
+        other = stored is not None and not alike(loader_sample(self.classifier) or [], stored, 0.02)
+        if other or (own_loader and self.fitted.pictures):
+            raise InputError(f"{what} came from a fit that read its files another way. Give the same load= as then.")
+
+    def _adopt(self, fitted: Fitted, what: str) -> None:
+        """Take on saved maps, once they prove to be this classifier's."""
+        classifier = self.classifier
+
+        def check(device: torch.device) -> None:
+            network = Network(classifier, fitted.anatomy, device)
+            check_fingerprint(fitted.fingerprint, network, fitted.values, fitted.blank_context, what)
+
+        self._device = working_device(classifier, self._wanted_device, check)
+        with running(classifier, self._device):
+            check(self._device)
+        if classifier.classes is not None:
+            names, label_names = names_of(classifier, fitted.anatomy.reading)
+            fitted = replace(fitted, anatomy=replace(fitted.anatomy, names=names, label_names=label_names))
+        self._fitted = fitted
+        if classifier.load is not None:
+            self._check_loader(what)
+
+
+def load(folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.device | None = None) -> CounterfactualMaps:
+    """Open a saved explainer with the classifier that it was fitted to. This never runs stored code."""
+    with private_state():
+        fitted = load_fitted(Path(folder))
+        maps = CounterfactualMaps(net, fitted.recipe, device)
+        maps._adopt(fitted, str(folder))
+    return maps

@@ -1,0 +1,145 @@
+"""A fit from start to end: check the input, look at the images, train, and record what happened."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from elsewise.core.progress import Progress
+from elsewise.files.images import FileImages
+from elsewise.files.spool import Spool
+from elsewise.maps.batches import batch_size
+from elsewise.maps.budget import Budget
+from elsewise.maps.checkpoints import Checkpoints
+from elsewise.maps.fitted import Fitted, blank_context, loader_sample
+from elsewise.maps.pool import MOST_IMAGES, make_pool
+from elsewise.maps.recipes import Recipe
+from elsewise.maps.selection import Marks
+from elsewise.maps.trainer import Trainer
+from elsewise.nets.classifier import Normalise
+from elsewise.nets.context import Context
+from elsewise.nets.fingerprint import fingerprint, weights_digest
+from elsewise.nets.inputs import Images
+from elsewise.nets.network import Network
+from elsewise.nets.survey import Survey, summarise_survey, survey_text, take_survey
+
+# With a budget in minutes, reading and classifying stop at these shares of it. Training is several times
+# slower than either, so it could not have used the images that are left out.
+READING_SHARE, SURVEY_SHARE = 0.15, 0.3
+FEWEST_SURVEYED = 128
+HELD_OUT_BATCHES = 8
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the user asked a fit for."""
+
+    recipe: Recipe
+    budget: Budget
+    seed: int
+    targets: Sequence[int | str] | None
+    checkpoint: Path | None
+
+
+def fit(network: Network, images: Images, context: Context, order: Order, checkpoints: Checkpoints, progress: Progress) -> Fitted:
+    classes, device = network.anatomy.classes, network.device
+    wanted = None if order.targets is None else sorted({classes.find(target) for target in order.targets})
+    picture_format = images.format if isinstance(images, FileImages) else None
+    loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None
+    images = images if images.quick_to_read else Spool(images)
+    rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
+    checkpoints.open(order.checkpoint, _identity(network, images, rows, order, wanted))
+
+    survey = _survey(network, images, context, rows, order.budget, wanted, checkpoints, progress)
+    surveyed = summarise_survey(survey, images, classes)
+    progress.say(f"The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
+    held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
+    pool = make_pool(images, context, survey, classes, wanted, held_out)
+    mark = fingerprint(network, survey.values, blank_context(context))
+    checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
+
+    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed).train(len(survey.rows), checkpoints, progress)
+    assert course.best_marks is not None
+    record: dict[str, Any] = {
+        "survey": surveyed,
+        "seed": order.seed,
+        "device": device.type,
+        "steps": course.step,
+        "seconds": round(course.seconds, 1),
+        "held_out": asdict(course.best_marks),
+        "exams": course.marks,
+        "doubts": _doubts(course.best_marks, device),
+    }
+    for doubt in record["doubts"]:
+        progress.say(doubt)
+    preprocess = network.classifier.preprocess
+    normalise = preprocess if isinstance(preprocess, Normalise) else None
+    targets = tuple(pool.known[place] for place in pool.targets)
+    return Fitted(
+        order.recipe, network.anatomy, survey.values, pool.known, targets, mark,
+        blank_context(context), picture_format, loader, normalise, record, generator,
+    )
+
+
+def _identity(network: Network, images: Images, rows: np.ndarray, order: Order, wanted: list[int] | None) -> dict[str, Any]:
+    sample = images.read_checked(rows[: max(2, 2**16 // math.prod(images.layout.shape))])
+    return {
+        "weights": weights_digest(network.classifier.net),
+        "classifier": network.anatomy.stored(),
+        "images": [len(images), hashlib.sha256(sample.numpy().tobytes()).hexdigest()],
+        "recipe": order.recipe.stored(),
+        "minutes": order.budget.minutes,
+        "steps": order.budget.steps,
+        "seed": order.seed,
+        "targets": wanted,
+    }
+
+
+def _survey(
+    network: Network,
+    images: Images,
+    context: Context,
+    rows: np.ndarray,
+    budget: Budget,
+    wanted: list[int] | None,
+    checkpoints: Checkpoints,
+    progress: Progress,
+) -> Survey:
+    """Read the images, so that a bad one is named early, and then classify them."""
+    if checkpoints.last:
+        return take_survey(network, images, context, rows[: checkpoints.last.facts["surveyed"]], progress)
+    read = 0
+    with progress.task("Reading") as show:
+        for part in images.chunks():
+            if read >= len(rows) or (read >= 8 * FEWEST_SURVEYED and budget.has_spent(READING_SHARE)):
+                break
+            images.read_checked(rows[part[part < len(rows)]])
+            read += len(part)
+            show(read / len(rows), "")
+
+    def enough(predicted: np.ndarray) -> bool:
+        if len(predicted) < read and (len(predicted) < FEWEST_SURVEYED or not budget.has_spent(SURVEY_SHARE)):
+            return False
+        seen = set(np.unique(predicted).tolist())
+        return len(seen) > 1 and seen.issuperset(wanted or ())
+
+    return take_survey(network, images, context, rows, progress, enough)
+
+
+def _doubts(marks: Marks, device: torch.device) -> list[str]:
+    """Return what a reader of these maps must be told."""
+    cure = "Fit for longer" + (", on a GPU if the images are large." if device.type == "cpu" else ", or on more images.")
+    doubts = []
+    if marks.validity < 0.9:
+        doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target. {cure}")
+    if marks.unrealism > 0.7:
+        doubts.append(
+            "Held-out counterfactuals look hardly more like real images of their target than their inputs do, "
+            f"so a map that flips the classifier may be noise. {cure}"
+        )
+    return doubts

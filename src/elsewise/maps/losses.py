@@ -1,0 +1,141 @@
+"""The loss terms. Norms are means over elements, as in the code of the paper's authors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from elsewise.maps.batches import Batch
+from elsewise.maps.editing import Editor
+from elsewise.maps.pool import Measures
+
+
+@dataclass
+class Attempt:
+    """One batch and what the generator makes of it. Each part is computed once, and only if a term needs it."""
+
+    batch: Batch
+    editor: Editor
+    critic: nn.Module
+    referee: nn.Module
+    measures: Measures
+    done: float  # The share of the fit that has passed.
+
+    @cached_property
+    def before(self) -> tuple[Tensor, list[Tensor]]:
+        with torch.no_grad():
+            return self.editor.tapped(self.batch.images, self.batch.context)
+
+    @cached_property
+    def edited(self) -> Tensor:
+        return self.editor.edit(self.batch.images, self.before[1], self.batch.target, self.batch.own)
+
+    @cached_property
+    def counterfactuals(self) -> Tensor:
+        return self.edited.clamp(0, 1) if self.editor.recipe.clips else self.edited
+
+    @cached_property
+    def maps(self) -> Tensor:
+        # Not clipped: an overshoot that cost nothing would let the fit run away.
+        return (self.edited - self.batch.images).flatten(1)
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return self.maps.abs().mean(1) / self.unit
+
+    @property
+    def unit(self) -> float:
+        return self.measures.gap if self.editor.recipe.relative_size else 1.0
+
+    @cached_property
+    def after(self) -> tuple[Tensor, list[Tensor]]:
+        """One pass serves both the class loss and the way back."""
+        if self.editor.recipe.weights.cycle:
+            return self.editor.tapped(self.counterfactuals, self.batch.context)
+        return self.editor.logits(self.counterfactuals, self.batch.context), []
+
+    def criticised(self, images: Tensor, classes: Tensor) -> Tensor:
+        with self.editor.autocast():
+            return self.critic(images, classes)
+
+    def refereed(self, images: Tensor, noise: Tensor, classes: Tensor) -> Tensor:
+        return F.cross_entropy(self.referee(self.measures.gist(images) + noise), classes, reduction="none")
+
+
+def l1(attempt: Attempt) -> Tensor:
+    warm_up = attempt.editor.recipe.size_warm_up
+    return attempt.sizes.mean() * (min(1.0, 0.3 + 0.7 * attempt.done / warm_up) if warm_up else 1.0)
+
+
+def l2(attempt: Attempt) -> Tensor:
+    return (attempt.maps.square().mean() + 1e-12).sqrt() / attempt.unit
+
+
+def adversarial(attempt: Attempt) -> Tensor:
+    """Least squares: the counterfactuals should score as real images do."""
+    scores = attempt.criticised(attempt.counterfactuals, attempt.batch.target)
+    return ((scores - 1).square() * attempt.batch.changes).mean() / 2
+
+
+def cycle(attempt: Attempt) -> Tensor:
+    """The way back, under the classifier's own posterior for the input, should end at the input."""
+    editor, batch = attempt.editor, attempt.batch
+    posterior = attempt.before[0].softmax(1)[:, editor.known]
+    back = editor.edit(attempt.counterfactuals, attempt.after[1], posterior, batch.target)
+    return (back - batch.images).abs().mean() / attempt.unit
+
+
+def classification(attempt: Attempt) -> Tensor:
+    target = attempt.batch.target * (1 - attempt.editor.recipe.label_smoothing)
+    return attempt.editor.class_loss(attempt.after[0], target).mean()
+
+
+def referee(attempt: Attempt) -> Tensor:
+    """The new class should be plain from the gist alone."""
+    batch = attempt.batch
+    return (attempt.refereed(attempt.counterfactuals, batch.noise[0], batch.target) * batch.changes).mean()
+
+
+def analogy(attempt: Attempt) -> Tensor:
+    """The map should resemble the difference between real lookalikes in the two classes.
+
+    What the lookalikes share with the image cancels, and their own quirks average out over the fit. This
+    shows where to edit long before the critic can.
+    """
+    assert attempt.batch.analogy is not None
+    return (attempt.maps - attempt.batch.analogy.flatten(1)).abs().mean() / attempt.unit
+
+
+def own_class(attempt: Attempt) -> Tensor:
+    """An image that has the target already should be left alone."""
+    return (attempt.sizes * (1 - attempt.batch.changes)).mean()
+
+
+TERMS: dict[str, Callable[[Attempt], Tensor]] = {
+    term.__name__: term for term in (l1, l2, adversarial, cycle, classification, referee, analogy, own_class)
+}
+
+
+def generator_loss(attempt: Attempt) -> Tensor:
+    weights = attempt.editor.recipe.weights
+    return torch.stack([getattr(weights, n) * term(attempt) for n, term in TERMS.items() if getattr(weights, n)]).sum()
+
+
+def opponents_loss(attempt: Attempt) -> Tensor | None:
+    """Return the loss of the critic and the referee, or None if the recipe uses neither."""
+    batch, weights, fake = attempt.batch, attempt.editor.recipe.weights, attempt.counterfactuals.detach()
+    losses = []
+    if weights.critic and weights.adversarial:
+        if attempt.critic.takes_mixed_batches:
+            both = attempt.criticised(torch.cat([batch.real, fake]), torch.cat([batch.real_classes, batch.target]))
+            on_real, on_fake = both.chunk(2)
+        else:
+            on_real, on_fake = attempt.criticised(batch.real, batch.real_classes), attempt.criticised(fake, batch.target)
+        losses.append(weights.critic * (((on_real - 1).square() + on_fake.square()) * batch.changes).mean() / 2)
+    if weights.referee:
+        real, classes = torch.cat([batch.real, batch.images]), torch.cat([batch.real_classes, batch.own])
+        losses.append(attempt.refereed(real, batch.noise.flatten(0, 1), classes).mean())
+    return torch.stack(losses).sum() if losses else None

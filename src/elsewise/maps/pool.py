@@ -1,0 +1,110 @@
+"""The images of a fit: classified once, split, and measured. No image stays in memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elsewise.core.classes import Classes
+from elsewise.core.errors import InputError
+from elsewise.maps.gist import Gist, thumbnail
+from elsewise.nets.context import Context
+from elsewise.nets.inputs import Images
+from elsewise.nets.survey import Survey
+from elsewise.nets.values import Values
+
+MOST_IMAGES = 200_000  # A fit draws this many at random from a larger set.
+MOST_MEASURED = 2048
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows of the user's images by class. A class here is a place in `known`."""
+
+    images: Images
+    context: Context
+    values: Values
+    known: tuple[int, ...]  # The classifier's classes that it gave to any image.
+    targets: tuple[int, ...]  # The places in `known` that maps are fitted towards.
+    members: tuple[np.ndarray, ...]  # For training.
+    held_out: np.ndarray
+    held_out_classes: np.ndarray
+
+    def read(self, rows: np.ndarray, device: torch.device) -> Tensor:
+        """Return images in [0, 1]."""
+        return self.values.to_unit(self.images.read(rows).to(device, non_blocking=True))
+
+    def read_in_parts(self, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        size = max(1, 2**19 // math.prod(self.images.layout.shape))
+        return (self.read(rows[start : start + size], device) for start in range(0, len(rows), size))
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.array([len(rows) for rows in self.members])
+
+
+def make_pool(
+    images: Images, context: Context, survey: Survey, classes: Classes, wanted: Sequence[int] | None, held_out: int
+) -> Pool:
+    """Split the surveyed images, holding out a tenth of each class, or `held_out` in all if that is fewer."""
+    known = np.unique(survey.predicted).tolist()
+    if len(known) < 2:
+        raise InputError(
+            f"The classifier calls all {len(survey.rows):,} images {classes.spelled(known)} and never predicts "
+            "another class, so there is nothing to turn them into. Check the weights and the preprocessing, "
+            "or add images of other classes."
+        )
+    if absent := [number for number in wanted or () if number not in known]:
+        raise InputError(
+            f"The classifier never predicts {classes.spelled(absent)} for these images, so no map can learn what "
+            f"that looks like. Add such images, or choose from {classes.spelled(known)}."
+        )
+    groups = [survey.rows[survey.predicted == number] for number in known]
+    held = [min(len(rows) // 10, -(-held_out // len(known))) for rows in groups]
+    if not any(held):  # With so few images, hold out one of the largest class.
+        held[int(np.argmax([len(rows) for rows in groups]))] = 1
+    places = np.repeat(np.arange(len(known)), held)
+    rows = np.concatenate([rows[:count] for rows, count in zip(groups, held)])
+    mixed = np.random.default_rng(0).permutation(len(rows))[:held_out]
+    members = tuple(rows[min(count, len(rows) - 1) :] for rows, count in zip(groups, held))
+    targets = tuple(known.index(number) for number in sorted(set(wanted or known)))
+    return Pool(images, context, survey.values, tuple(known), targets, members, rows[mixed], places[mixed])
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What lets one set of weights suit any data. Images are in [0, 1]."""
+
+    mean: Tensor
+    spread: float  # The root mean square distance from the mean image.
+    gap: float  # The mean absolute difference between two classes' mean images.
+    gist: Gist
+
+
+def measure(pool: Pool, device: torch.device) -> Measures:
+    """Measure a sample of each class."""
+    cpu = torch.device("cpu")
+    most = max(64, min(MOST_MEASURED, 2**26 // math.prod(pool.images.layout.shape)))
+    each = max(2, most // min(len(pool.known), 16))
+    total, squares, count, gaps, gap_weights, thumbnails = torch.zeros(()), 0.0, 0, [], [], []
+    previous = None
+    # The largest classes, each against the next, since the mean of a few images is mostly noise.
+    for place in np.argsort(-pool.counts, kind="stable"):
+        rows, class_total = pool.members[place][:each], torch.zeros(())
+        for batch in pool.read_in_parts(rows, cpu):
+            class_total = class_total + batch.sum(0)
+            squares += float(batch.square().mean()) * len(batch)
+            thumbnails.append(thumbnail(batch))
+        if previous is not None:
+            gaps.append(float((class_total / len(rows) - previous).abs().mean()))
+            gap_weights.append(len(rows))
+        previous, total, count = class_total / len(rows), total + class_total, count + len(rows)
+        if count >= most and gaps:
+            break
+    mean = total / count
+    spread = math.sqrt(max(squares / count - float(mean.square().mean()), 1e-8))
+    gap = max(float(np.average(gaps, weights=gap_weights)), 0.01 * spread)
+    return Measures(mean.to(device), spread, gap, Gist.of(torch.cat(thumbnails)).to(device))

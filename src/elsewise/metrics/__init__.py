@@ -1,0 +1,1 @@
+"""Figures that judge counterfactuals, whoever made them."""

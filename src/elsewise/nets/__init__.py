@@ -1,0 +1,1 @@
+"""The user's network behind one interface, frozen and with its feature taps."""

@@ -1,0 +1,77 @@
+"""Borrowing the user's network and torch's global state, and giving both back as they were."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+@contextmanager
+def frozen(net: nn.Module, device: torch.device) -> Iterator[None]:
+    """Hold `net` in evaluation mode on `device`, with no gradients for its weights.
+
+    A copy would not do: closures and compiled wrappers inside it would still call the original.
+    """
+    with ExitStack() as undo:
+
+        def swap(owner: Any, name: str, value: Any) -> None:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        for module in net.modules():
+            # Not eval(), which a module may override to change its weights.
+            swap(module, "training", False)
+            # Copies, since some modules write to their buffers even in evaluation mode.
+            for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
+                swap(module, name, buffer.to(device, copy=True))
+            for name, value in list(vars(module).items()):
+                if isinstance(value, Tensor):
+                    swap(module, name, value.to(device))
+        for parameter in net.parameters():
+            if parameter.requires_grad:
+                swap(parameter, "requires_grad", False)
+            if parameter.device != device:
+                swap(parameter, "grad", None)
+                swap(parameter, "data", parameter.data.to(device))
+        yield
+
+
+@contextmanager
+def private_state(seed: int = 0) -> Iterator[None]:
+    """Seed the global generators, which a user's Dataset may draw from, and undo the caller's modes."""
+    with ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+        undo.enter_context(torch.random.fork_rng(gpus))
+        undo.enter_context(torch.inference_mode(False))
+        undo.enter_context(torch.no_grad())
+        for kind in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+            undo.enter_context(torch.autocast(kind, enabled=False))
+        torch.set_default_dtype(torch.float32)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def exact_arithmetic(device: torch.device) -> Iterator[None]:
+    """Make a GPU's float32 real float32, and its results repeatable."""
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            cudnn = torch.backends.cudnn
+            for owner, name, value in [
+                (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
+                (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
+                (cudnn, "deterministic", True),
+                (cudnn, "benchmark", False),
+            ]:
+                undo.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
+        yield

@@ -1,0 +1,178 @@
+"""Images behind one interface, whether they come as a tensor, an array, a Dataset or files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elsewise.core.errors import InputError, dimensions, explained
+from elsewise.core.limits import MOST_VALUES_PER_INPUT
+
+MOST_CHANNELS_LAST = 4
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where an input keeps its channels. Inside the library they always come first."""
+
+    given: tuple[int, ...]
+
+    @property
+    def channels_last(self) -> bool:
+        return len(self.given) > 2 and self.given[-1] <= MOST_CHANNELS_LAST < self.given[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape with channels first."""
+        if self.channels_last:
+            return (self.given[-1], *self.given[:-1])
+        return (1, *self.given) if len(self.given) == 2 else self.given
+
+    def to_standard(self, batch: Tensor) -> Tensor:
+        return batch.movedim(-1, 1) if self.channels_last else batch.reshape(len(batch), *self.shape)
+
+    def to_given(self, batch: Tensor) -> Tensor:
+        return batch.movedim(1, -1) if self.channels_last else batch.reshape(len(batch), *self.given)
+
+
+class Images(ABC):
+    """Images of one shape that can be read in any order, a few at a time."""
+
+    quick_to_read = False
+
+    def __init__(self, count: int, shape: Sequence[int], dtype: torch.dtype) -> None:
+        if count == 0:
+            raise InputError("There are no images. Give at least one.")
+        if not 2 <= len(shape) <= 4 or 0 in shape or dtype.is_complex:
+            raise InputError(
+                f"The images have the shape {dimensions([count, *shape])}. Give real numbers shaped "
+                "(N, C, H, W) or (N, C, D, H, W); for a single image, pass image[None]."
+            )
+        if np.prod(shape) > MOST_VALUES_PER_INPUT:
+            raise InputError(
+                f"An image of {dimensions(shape)} is past the limit of {MOST_VALUES_PER_INPUT:,} values. "
+                "Reduce it to the size that the classifier takes, with --size or load=."
+            )
+        self.count, self.layout, self.dtype = count, Layout(tuple(shape)), dtype
+        # A true class for each image, by name or number, as far as one is known.
+        self.labels: dict[int, Any] = {}
+
+    def __len__(self) -> int:
+        return self.count
+
+    @abstractmethod
+    def fetch(self, rows: np.ndarray) -> Tensor:
+        """Return images as the user gave them."""
+
+    def name(self, row: int) -> str:
+        """Return what results and messages call an image."""
+        return f"{row:0{len(str(self.count - 1))}}"
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        """Return images as float32, with channels first."""
+        return self.layout.to_standard(self.fetch(rows)).float()
+
+    def read_checked(self, rows: np.ndarray) -> Tensor:
+        """Read images that nobody has looked at yet."""
+        batch = self.read(rows)
+        # A sum is not finite if any term is not, and it is far quicker than testing each.
+        if not batch.sum().isfinite() and not (finite := batch.isfinite().flatten(1).all(1)).all():
+            raise InputError(
+                f"Image {self.name(int(rows[int(finite.int().argmin())]))} holds NaN or infinite values. "
+                "Replace them, for example with torch.nan_to_num, or leave the image out."
+            )
+        return batch
+
+    def check_all(self) -> None:
+        """Read every image, so that a bad one is named before any long work."""
+        for rows in self.chunks():
+            self.read_checked(rows)
+
+    def chunks(self, size: int | None = None) -> Iterator[np.ndarray]:
+        """Yield the numbers of all rows, in runs that take little memory."""
+        size = size or max(1, 2**20 // int(np.prod(self.layout.shape)))
+        for start in range(0, self.count, size):
+            yield np.arange(start, min(start + size, self.count))
+
+
+class ArrayImages(Images):
+    """A tensor or an array, memory-mapped or not, which is never copied whole."""
+
+    quick_to_read = True
+
+    def __init__(self, array: Tensor | np.ndarray) -> None:
+        self.array = array.detach() if isinstance(array, Tensor) else array
+        if array.ndim == 0:
+            raise InputError("A single number is not a batch of images. Give an array shaped (N, C, H, W).")
+        super().__init__(len(array), array.shape[1:], as_tensor(array[:1]).dtype)
+
+    def fetch(self, rows: np.ndarray) -> Tensor:
+        if isinstance(self.array, Tensor) and self.array.is_floating_point():
+            return self.array.index_select(0, torch.as_tensor(rows, device=self.array.device)).cpu()
+        return as_tensor(self.array[rows])
+
+
+class ItemImages(Images):
+    """A Dataset or a list. An item is an image, a pair (image, label), or a dict that holds them."""
+
+    def __init__(self, items: Any) -> None:
+        self.items = items
+        first = self._item(0)[0] if len(items) else torch.empty(0)
+        super().__init__(len(items), first.shape, first.dtype)
+
+    def fetch(self, rows: np.ndarray) -> Tensor:
+        batch = torch.empty(len(rows), *self.layout.given, dtype=self.dtype)
+        for place, row in enumerate(rows.tolist()):
+            image, label = self._item(row)
+            if image.shape != self.layout.given or image.dtype != self.dtype:
+                raise InputError(
+                    f"Image {self.name(row)} is {dimensions(image.shape)} ({image.dtype}), but "
+                    f"{self.name(0)} is {dimensions(self.layout.given)} ({self.dtype}). "
+                    "Bring all images to one size and type."
+                )
+            batch[place] = image
+            if label is not None:
+                self.labels[row] = label
+        return batch
+
+    def _item(self, row: int) -> tuple[Tensor, Any]:
+        with explained(f"Item {row} cannot be read as an image", "Each must be a tensor or an array."):
+            item, label = self.items[row], None
+            if isinstance(item, Mapping):
+                item, label = item.get("image", item.get("pixel_values")), item.get("label")
+            elif isinstance(item, tuple | list):
+                item, label = item[0], item[1] if len(item) > 1 else None
+            if not isinstance(item, Tensor | np.ndarray):
+                raise TypeError(f"it is a {type(item).__name__}")
+            if isinstance(label, Tensor | np.ndarray | np.generic):
+                label = label.item() if np.prod(label.shape) == 1 else None
+            return as_tensor(item), label
+
+
+def as_tensor(values: Any) -> Tensor:
+    """Return numbers as a tensor on the CPU, which callers must not write to."""
+    if isinstance(values, Tensor):
+        return values.detach().cpu().as_subclass(Tensor)
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"Expected numbers, but got values of type {array.dtype}. Convert them to floats.")
+    # torch takes neither foreign byte order, negative strides nor read-only memory.
+    return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+
+
+def as_images(images: Any) -> Images:
+    """Wrap a tensor, an array, a Dataset or a list of images."""
+    if isinstance(images, Images):
+        return images
+    if isinstance(images, Tensor | np.ndarray):
+        return ArrayImages(images)
+    if hasattr(images, "__getitem__") and hasattr(images, "__len__"):
+        return ItemImages(images)
+    raise InputError(
+        f"Cannot read images from a {type(images).__name__}. Give a tensor, an array, a folder, or a "
+        "Dataset with a length (of a DataLoader, pass its .dataset)."
+    )
