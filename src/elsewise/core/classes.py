@@ -46,9 +46,7 @@ class Classes:
         if not found:
             close = difflib.get_close_matches(_plain(str(wanted)), self._loose, 1) if len(self) > 10 else []
             hint = f" Did you mean {close[0]!r}?" if close and isinstance(wanted, str) else ""
-            raise InputError(
-                f"There is no class {wanted!r}.{hint} The classes are {self.spelled(range(len(self)))}."
-            )
+            raise InputError(f"There is no class {wanted!r}.{hint} The classes are {self.spelled(range(len(self)))}.")
         return found[0]
 
     def spelled(self, numbers: Sequence[int]) -> str:

@@ -28,7 +28,9 @@ def huggingface_classifier(name: str) -> Classifier:
         )
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     if loading["missing_keys"]:
-        raise InputError(f"hf:{name} has no trained classifier head, so its classes would be random. Fine-tune it first.")
+        raise InputError(
+            f"hf:{name} has no trained classifier head, so its classes would be random. Fine-tune it first."
+        )
 
     def load(path: Path) -> Tensor:
         pixels = np.rint(read_picture(path, 3).transpose(1, 2, 0) * 255).clip(0, 255)

@@ -1,6 +1,7 @@
 """Opening whatever the user calls their images: a tensor, a Dataset, a folder, a manifest or an array file."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,9 +18,9 @@ from elsewise.files import pictures
 from elsewise.files.arrays import open_npy, open_npz
 from elsewise.files.listing import Listing, list_folder, list_manifest, short_names
 from elsewise.nets.classifier import Classifier
-from elsewise.nets.context import Context
-from elsewise.nets.inputs import Images, Layout, as_images, as_tensor
-from elsewise.nets.network import Runner, home_of, running
+from elsewise.nets.examination import accepts
+from elsewise.nets.fingerprint import wavy_pattern
+from elsewise.nets.inputs import Images, as_images, as_tensor
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class PictureFormat:
     def of(cls, size: int | tuple[int, int] | None, channels: int | None) -> "PictureFormat":
         sides = (size, size) if isinstance(size, int) else size and (size[0], size[-1])
         if sides and not (min(sides) > 0 and sides[0] * sides[1] <= MOST_VALUES_PER_INPUT):
-            raise InputError(f"Pictures cannot be resized to {dimensions(sides)}. Give the size that the network takes.")
+            raise InputError(
+                f"Pictures cannot be resized to {dimensions(sides)}. Give the size that the network takes."
+            )
         if channels not in (None, 1, 3):
             raise InputError(f"Pictures cannot be read with {channels} channels. Give 1 for grey or 3 for colour.")
         return cls(sides, channels)
@@ -60,7 +63,11 @@ class FileImages(Images):
         for place, row in enumerate(rows.tolist()):
             image = self._loaded(row)
             if image.shape != self.layout.given or image.dtype != self.dtype:
-                cure = "Give --size (size= in Python) to resize them." if self.format else "Bring all to one size and type."
+                cure = (
+                    "Give --size (size= in Python) to resize them."
+                    if self.format
+                    else "Bring all to one size and type."
+                )
                 raise InputError(
                     f"The images differ: {self.paths[row]} is {dimensions(image.shape)}, and {self.paths[0]} is "
                     f"{dimensions(self.layout.given)}. {cure}"
@@ -78,9 +85,24 @@ def loaded_image(load: Callable[[Path], Any], path: Path) -> Tensor:
         return as_tensor(loaded[0] if isinstance(loaded, tuple) else loaded)  # A scan comes with its affine.
 
 
-def open_images(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
-    """Return the images that `source` holds or names."""
-    listing = None
+def open_images(
+    source: Any, classifier: Classifier, asked: PictureFormat, usual: PictureFormat | None = None
+) -> Images:
+    """Return the images that `source` holds or names. `usual` fills in what the user has not `asked` for."""
+    usual = usual or asked
+    images = _open(source, classifier, PictureFormat(asked.size or usual.size, asked.channels or usual.channels))
+    resized = isinstance(images, FileImages) and images.format
+    channels, *size = images.layout.shape
+    if not resized and (asked.size not in (None, tuple(size)) or asked.channels not in (None, channels)):
+        raise InputError(
+            f"Only picture files read without load= can be resized or recoloured, and these images are "
+            f"{dimensions(images.layout.given)}. Leave out the size and channels, or change the images."
+        )
+    return images
+
+
+def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
+    listing: Listing | None = None
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
         listing = [os.fspath(path) for path in source], {}
     elif isinstance(source, str | os.PathLike):
@@ -119,13 +141,21 @@ def _open_files(listing: Listing, classifier: Classifier, format: PictureFormat)
 def _channels_taken(classifier: Classifier, paths: list[str], size: tuple[int, int] | None) -> int:
     """Return the pictures' own number of channels, unless only the other one suits the network."""
     own = 3 if any(pictures.is_colour(Path(path)) for path in paths[:: len(paths) // 50 + 1]) else 1
-    device = home_of(classifier)
     for channels in (own, 4 - own):
         image = torch.from_numpy(pictures.read_picture(Path(paths[0]), channels, size))
-        try:
-            with running(classifier, device):
-                Runner(classifier, Layout(tuple(image.shape)), device).scores(torch.stack([image, image]), Context())
-        except Exception:  # If neither suits, examining the network will say why.
-            continue
-        return channels
+        if accepts(classifier, torch.stack([image, image])):
+            return channels
     return own
+
+
+def loaded_pattern(classifier: Classifier) -> Tensor | None:
+    """Return what the user's loader makes of a test picture, or None if there is none that reads pictures."""
+    if classifier.load is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "pattern.png"
+        path.write_bytes(pictures.png_bytes(np.rint(255 * wavy_pattern((48, 40, 3))).astype(np.uint8)))
+        try:
+            return loaded_image(classifier.load, path).float()
+        except InputError:
+            return None

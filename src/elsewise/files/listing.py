@@ -39,13 +39,14 @@ def list_folder(folder: Path, own_loader: bool) -> Listing:
             f"{folder} holds no images. Put pictures (such as .png or .jpg) or .npy files in it; "
             "other formats need a factory that returns Classifier(net, load=...)."
         )
-    parts = (path[len(str(folder)) :].lstrip(os.sep).split(os.sep) for path in paths)
+    parts = (Path(path[len(str(folder)) :].lstrip(os.sep)).parts for path in paths)
     return paths, {row: part[0] for row, part in enumerate(parts) if len(part) > 1}
 
 
 def list_manifest(manifest: Path) -> Listing:
     """Return the files in a manifest's `path` column, which may be relative to it, and its labels."""
-    paths, labels = [], {}
+    paths: list[str] = []
+    labels = {}
     for line, cells in read_table(manifest, "path"):
         written = cells.get("path", "")
         spellings = (manifest.parent / Path(text).expanduser() for text in (written, written.replace("\\", "/")))

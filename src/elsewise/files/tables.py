@@ -26,7 +26,9 @@ def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
         raise InputError(f"{path} has two columns called {twice[0]!r}. Rename or remove one.")
     for line, cells in rows[place + 1 :]:
         if any(cells[len(header) :]):
-            raise InputError(f"Line {line} of {path} has more cells than the header. Quote cells that hold a separator.")
+            raise InputError(
+                f"Line {line} of {path} has more cells than the header. Quote cells that hold a separator."
+            )
     return [(line, dict(zip(header, cells))) for line, cells in rows[place + 1 :]]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.core.status import Status
+from elsewise.core.status import Status, validity_of
 from elsewise.nets.context import Context
 
 if TYPE_CHECKING:
@@ -46,8 +46,7 @@ class MapAnswer:
     @property
     def validity(self) -> float | None:
         """The share of the inputs that needed a change for which one was found."""
-        asked = len(self) - self.status.count(Status.ALREADY)
-        return self.status.count(Status.FOUND) / asked if asked else None
+        return validity_of(self.status)
 
     def __len__(self) -> int:
         return len(self.status)

@@ -66,7 +66,7 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
             slope = torch.autograd.grad(behind, labels)[0].nan_to_num(0, 0, 0)
         labels = labels.detach() - REFINING_RATE * F.normalize(slope, dim=1)
         images, scores, won = finished(editor.edit(unit[missed], missed_taps, labels, own[missed]), missed)
-        counterfactuals[missed[won]], after[missed[won]], reached[missed[won]] = images[won], scores[won], True
+        counterfactuals[missed[won]], after[missed[won]], reached[missed[won]] = (images[won], scores[won], True)
         missed, labels = missed[~won], labels[~won]
     return Drawn(counterfactuals, before, after, already, reached)
 

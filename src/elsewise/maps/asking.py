@@ -29,10 +29,13 @@ class Sitting:
     images: Images
     context: Context
 
-    def predicted(self) -> Tensor:
-        """Return the classifier's decision for every image."""
+    def predicted(self, rows: np.ndarray | None = None) -> Tensor:
+        """Return the classifier's decision for `rows`, or for every image."""
         network = self.editor.network
-        parts = (network.scores(self.images.read(rows), self.context[rows]) for rows in self.images.chunks(network.batch_size))
+        parts = (
+            network.scores(self.images.read(part), self.context[part])
+            for part in self.images.chunks(rows, network.batch_size)
+        )
         return torch.cat([network.reading.logits(scores).argmax(1).cpu() for scores in parts])
 
     def answers(self, questions: Questions, plain: bool = False) -> Iterator[MapAnswer]:

@@ -19,7 +19,9 @@ class Budget:
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
-            raise InputError("Both minutes and steps were given. Give one: minutes to fill, or steps to repeat exactly.")
+            raise InputError(
+                "Both minutes and steps were given. Give one: minutes to fill, or steps to repeat exactly."
+            )
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise InputError(f"A fit cannot take {self.minutes} minutes. Give a number above zero.")
         if self.steps is not None and not (self.steps >= 1 and self.steps == int(self.steps)):

@@ -39,7 +39,10 @@ class Checkpoints:
         if path is not None:
             check_file(path, overwrite=True)
             if path.exists():
-                with explained(f"{path} is not a whole checkpoint", "Delete or move it."), safe_open(path, "pt") as file:
+                with (
+                    explained(f"{path} is not a whole checkpoint", "Delete or move it."),
+                    safe_open(path, "pt") as file,
+                ):
                     notes = json.loads(file.metadata()["elsewise"])
                     tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                     self.last = Checkpoint(notes["identity"], notes["facts"], tensors)

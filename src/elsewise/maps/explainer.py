@@ -31,8 +31,10 @@ from elsewise.nets.context import Context
 from elsewise.nets.examination import examined, names_of, working_device
 from elsewise.nets.fingerprint import alike, check_fingerprint
 from elsewise.nets.freezing import private_state
+from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network, running
 
+Size = int | tuple[int, int]
 PathLike = str | os.PathLike[str]
 
 
@@ -79,7 +81,7 @@ class CounterfactualMaps:
         seed: int = 0,
         targets: Sequence[int | str] | None = None,
         context: Any = None,
-        size: int | tuple[int, int] | None = None,
+        size: Size | None = None,
         channels: int | None = None,
         checkpoint: PathLike | None = None,
         progress: bool = True,
@@ -111,16 +113,18 @@ class CounterfactualMaps:
         self._device, self._checkpoints = network.device, Checkpoints()
         return self
 
-    def explain(self, images: Any, target: Any, *, context: Any = None) -> MapAnswer:
+    def explain(self, images: Any, target: Any, *, context: Any = None, size: Size | None = None) -> MapAnswer:
         """Return a counterfactual for each image, checked on the classifier.
 
         `target` is a class by number or name, one for each image, a mixture (a dict of shares, or an array
         shaped (N, K)), or `"all"`, which gives each image a row for every class in `targets`.
         """
-        with self.sitting(images, context) as sitting:
+        with self.sitting(images, context, size) as sitting:
             return self._gathered(sitting, self.questions(target, len(sitting.images)))
 
-    def interpolate(self, images: Any, target: Any, *, start: Any = None, steps: int = 7, context: Any = None) -> MapAnswer:
+    def interpolate(
+        self, images: Any, target: Any, *, start: Any = None, steps: int = 7, context: Any = None
+    ) -> MapAnswer:
         """Slide each image to `target` in `steps` rows, from its own class or from the class `start`."""
         if steps < 2:
             raise InputError(f"A slide cannot have {steps} steps. Give at least two.")
@@ -143,18 +147,28 @@ class CounterfactualMaps:
     def questions(self, target: Any, count: int) -> Questions:
         return read_targets(target, count, self.fitted.anatomy.classes, self.targets)
 
+    def opened(self, images: Any, size: Size | None = None) -> Images:
+        """Return images read as those of the fit were, once each has proved sound."""
+        anatomy, pictures = self.fitted.anatomy, self.fitted.pictures or PictureFormat()
+        channels = anatomy.shape[0] if anatomy.shape[0] in (1, 3) else None
+        source = open_images(
+            images, self.classifier, PictureFormat.of(size, None), PictureFormat(pictures.size, channels)
+        )
+        if isinstance(source, FileImages):
+            self._check_loader("These maps")
+        anatomy.check_layout(source.layout)
+        source = source if source.quick_to_read else Spool(source)
+        source.check_all()
+        return source
+
     @contextmanager
-    def sitting(self, images: Any, context: Any = None) -> Iterator[Sitting]:
+    def sitting(self, images: Any, context: Any = None, size: Size | None = None) -> Iterator[Sitting]:
         """Check the images and freeze the classifier, for a caller that takes its answers in parts."""
         fitted = self.fitted
         with private_state():
-            source = open_images(images, self.classifier, fitted.pictures or PictureFormat())
-            if isinstance(source, FileImages):
-                self._check_loader("These maps")
+            source = self.opened(images, size)
             further = Context.of(context, len(source))
-            fitted.anatomy.check_inputs(source.layout, further)
-            source = source if source.quick_to_read else Spool(source)
-            source.check_all()
+            fitted.anatomy.check_context(further)
             assert self._device is not None
             with running(self.classifier, self._device):
                 network = Network(self.classifier, fitted.anatomy, self._device)
@@ -195,7 +209,9 @@ class CounterfactualMaps:
             self._check_loader(what)
 
 
-def load(folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.device | None = None) -> CounterfactualMaps:
+def load(
+    folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.device | None = None
+) -> CounterfactualMaps:
     """Open a saved explainer with the classifier that it was fitted to. This never runs stored code."""
     with private_state():
         fitted = load_fitted(Path(folder))

@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-import tempfile
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
@@ -16,15 +14,14 @@ from torch import nn
 from elsewise.core.errors import InputError, explained
 from elsewise.core.storage import as_json, new_folder
 from elsewise.core.version import VERSION
-from elsewise.files.images import PictureFormat, loaded_image
-from elsewise.files.pictures import png_bytes
+from elsewise.files.images import PictureFormat, loaded_pattern
 from elsewise.maps.blueprint import Blueprint
 from elsewise.maps.learners import placed, plain_copies
 from elsewise.maps.recipes import Recipe
 from elsewise.nets.classifier import Classifier, Normalise
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU
-from elsewise.nets.fingerprint import Fingerprint, some_values, wavy_pattern
+from elsewise.nets.fingerprint import Fingerprint, some_values
 from elsewise.nets.network import Anatomy
 from elsewise.nets.values import Values
 
@@ -125,18 +122,16 @@ def _from_stored(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> 
 
 def blank_context(context: Context) -> Context:
     """Return one row of context that the network can take, and that is nobody's."""
-    return context.each(lambda rows: rows.float().mean(0, keepdim=True).to(rows.dtype) if rows.is_floating_point() else rows.amin(0, keepdim=True))
+    return context.each(
+        lambda rows: (
+            rows.float().mean(0, keepdim=True).to(rows.dtype)
+            if rows.is_floating_point()
+            else rows.amin(0, keepdim=True)
+        )
+    )
 
 
 def loader_sample(classifier: Classifier) -> list[float] | None:
     """Return what the user's loader makes of a test picture, or None if it reads no pictures."""
-    if classifier.load is None:
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "pattern.png"
-        path.write_bytes(png_bytes(np.rint(255 * wavy_pattern((48, 40, 3))).astype(np.uint8)))
-        try:
-            image = loaded_image(classifier.load, path).float()
-        except InputError:
-            return None
-    return some_values(image)
+    pattern = loaded_pattern(classifier)
+    return None if pattern is None else some_values(pattern)

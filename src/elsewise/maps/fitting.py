@@ -46,7 +46,9 @@ class Order:
     checkpoint: Path | None
 
 
-def fit(network: Network, images: Images, context: Context, order: Order, checkpoints: Checkpoints, progress: Progress) -> Fitted:
+def fit(
+    network: Network, images: Images, context: Context, order: Order, checkpoints: Checkpoints, progress: Progress
+) -> Fitted:
     classes, device = network.anatomy.classes, network.device
     wanted = None if order.targets is None else sorted({classes.find(target) for target in order.targets})
     picture_format = images.format if isinstance(images, FileImages) else None
@@ -63,7 +65,9 @@ def fit(network: Network, images: Images, context: Context, order: Order, checkp
     mark = fingerprint(network, survey.values, blank_context(context))
     checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
 
-    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed).train(len(survey.rows), checkpoints, progress)
+    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed).train(
+        len(survey.rows), checkpoints, progress
+    )
     assert course.best_marks is not None
     record: dict[str, Any] = {
         "survey": surveyed,
@@ -81,12 +85,24 @@ def fit(network: Network, images: Images, context: Context, order: Order, checkp
     normalise = preprocess if isinstance(preprocess, Normalise) else None
     targets = tuple(pool.known[place] for place in pool.targets)
     return Fitted(
-        order.recipe, network.anatomy, survey.values, pool.known, targets, mark,
-        blank_context(context), picture_format, loader, normalise, record, generator,
+        order.recipe,
+        network.anatomy,
+        survey.values,
+        pool.known,
+        targets,
+        mark,
+        blank_context(context),
+        picture_format,
+        loader,
+        normalise,
+        record,
+        generator,
     )
 
 
-def _identity(network: Network, images: Images, rows: np.ndarray, order: Order, wanted: list[int] | None) -> dict[str, Any]:
+def _identity(
+    network: Network, images: Images, rows: np.ndarray, order: Order, wanted: list[int] | None
+) -> dict[str, Any]:
     sample = images.read_checked(rows[: max(2, 2**16 // math.prod(images.layout.shape))])
     return {
         "weights": weights_digest(network.classifier.net),
@@ -115,15 +131,15 @@ def _survey(
         return take_survey(network, images, context, rows[: checkpoints.last.facts["surveyed"]], progress)
     read = 0
     with progress.task("Reading") as show:
-        for part in images.chunks():
-            if read >= len(rows) or (read >= 8 * FEWEST_SURVEYED and budget.has_spent(READING_SHARE)):
+        for part in images.chunks(rows):
+            if read >= 8 * FEWEST_SURVEYED and budget.has_spent(READING_SHARE):
                 break
-            images.read_checked(rows[part[part < len(rows)]])
+            images.read_checked(part)
             read += len(part)
             show(read / len(rows), "")
 
     def enough(predicted: np.ndarray) -> bool:
-        if len(predicted) < read and (len(predicted) < FEWEST_SURVEYED or not budget.has_spent(SURVEY_SHARE)):
+        if len(predicted) < FEWEST_SURVEYED or not budget.has_spent(SURVEY_SHARE):
             return False
         seen = set(np.unique(predicted).tolist())
         return len(seen) > 1 and seen.issuperset(wanted or ())
@@ -133,7 +149,9 @@ def _survey(
 
 def _doubts(marks: Marks, device: torch.device) -> list[str]:
     """Return what a reader of these maps must be told."""
-    cure = "Fit for longer" + (", on a GPU if the images are large." if device.type == "cpu" else ", or on more images.")
+    cure = "Fit for longer" + (
+        ", on a GPU if the images are large." if device.type == "cpu" else ", or on more images."
+    )
     doubts = []
     if marks.validity < 0.9:
         doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target. {cure}")

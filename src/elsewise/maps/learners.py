@@ -35,8 +35,7 @@ class Learners:
                 module.mean.copy_(measures.mean)
                 module.spread.fill_(measures.spread)
         if isinstance(self.generator, PyramidGenerator):
-            for lateral, tap in zip(self.generator.lateral, self.editor.tapped(first.images, first.context)[1]):
-                lateral.calibrate(tap)
+            self.generator.calibrate(self.editor.tapped(first.images, first.context)[1])
         self.average = copy.deepcopy(self.generator).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.networks = trained.extend([self.average, self.best])

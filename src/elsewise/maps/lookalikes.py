@@ -31,7 +31,9 @@ class Lookalikes:
             width = max(min(count, 4), int(count * SHARE_SEARCHED))
             start = int(random.integers(count - width + 1))
             seen = slice(start, start + width)
-            distances = torch.addmm(self.squares[place][seen], gists[asking], self.gists[place][seen].T, alpha=-2).numpy()
+            distances = torch.addmm(
+                self.squares[place][seen], gists[asking], self.gists[place][seen].T, alpha=-2
+            ).numpy()
             distances[rows[asking, None] == self.rows[place][seen]] = np.inf  # Not the image itself.
             found[which, asking] = self.rows[place][seen][distances.argmin(1)]
         return found

@@ -133,7 +133,10 @@ def opponents_loss(attempt: Attempt) -> Tensor | None:
             both = attempt.criticised(torch.cat([batch.real, fake]), torch.cat([batch.real_classes, batch.target]))
             on_real, on_fake = both.chunk(2)
         else:
-            on_real, on_fake = attempt.criticised(batch.real, batch.real_classes), attempt.criticised(fake, batch.target)
+            on_real, on_fake = (
+                attempt.criticised(batch.real, batch.real_classes),
+                attempt.criticised(fake, batch.target),
+            )
         losses.append(weights.critic * (((on_real - 1).square() + on_fake.square()) * batch.changes).mean() / 2)
     if weights.referee:
         real, classes = torch.cat([batch.real, batch.images]), torch.cat([batch.real_classes, batch.own])

@@ -12,6 +12,7 @@ from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
 from elsewise.maps.gist import Gist, thumbnail
 from elsewise.nets.context import Context
+from elsewise.nets.devices import CPU
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import Survey
 from elsewise.nets.values import Values
@@ -38,8 +39,7 @@ class Pool:
         return self.values.to_unit(self.images.read(rows).to(device, non_blocking=True))
 
     def read_in_parts(self, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
-        size = max(1, 2**19 // math.prod(self.images.layout.shape))
-        return (self.read(rows[start : start + size], device) for start in range(0, len(rows), size))
+        return (self.read(part, device) for part in self.images.chunks(rows))
 
     @property
     def counts(self) -> np.ndarray:
@@ -86,15 +86,15 @@ class Measures:
 
 def measure(pool: Pool, device: torch.device) -> Measures:
     """Measure a sample of each class."""
-    cpu = torch.device("cpu")
     most = max(64, min(MOST_MEASURED, 2**26 // math.prod(pool.images.layout.shape)))
     each = max(2, most // min(len(pool.known), 16))
-    total, squares, count, gaps, gap_weights, thumbnails = torch.zeros(()), 0.0, 0, [], [], []
-    previous = None
+    total, squares, count = torch.zeros(()), 0.0, 0
+    gaps, gap_weights, thumbnails = [], [], []
+    previous: Tensor | None = None
     # The largest classes, each against the next, since the mean of a few images is mostly noise.
     for place in np.argsort(-pool.counts, kind="stable"):
         rows, class_total = pool.members[place][:each], torch.zeros(())
-        for batch in pool.read_in_parts(rows, cpu):
+        for batch in pool.read_in_parts(rows, CPU):
             class_total = class_total + batch.sum(0)
             squares += float(batch.square().mean()) * len(batch)
             thumbnails.append(thumbnail(batch))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -50,8 +51,14 @@ class PyramidGenerator(nn.Module):
             for tap, level in zip(blueprint.taps, self.tap_levels)
         )
         self.up = nn.ModuleList(Level(blueprint, width, grid, code) for width, grid in zip(widths, grids))
-        self.narrow = nn.ModuleList(blueprint.conv(wide, narrow) for narrow, wide in zip(widths, widths[1:]))
+        self.narrow = nn.ModuleList(blueprint.conv(wide, narrow) for narrow, wide in pairwise(widths))
         self.heads = Heads(blueprint, design.heads, widths[0])
+
+    def calibrate(self, taps: Sequence[Tensor]) -> None:
+        """Scale the taps, which differ in size by orders of magnitude. A wide one would also learn too fast."""
+        for lateral, tap in zip(self.lateral, taps):
+            size = tap.float().square().mean().sqrt()
+            lateral.get_buffer("scale").copy_(min(1.0, (64 / tap.shape[1]) ** 0.5) / (size + 1e-6))
 
     def forward(self, images: Tensor, taps: Sequence[Tensor], target: Tensor, own: Tensor) -> Tensor:
         skips = []
@@ -85,10 +92,6 @@ class Lateral(nn.Module):
         weight = self.conv.weight * self.scale  # Cheaper than scaling the tap.
         convolve = F.conv2d if tap.ndim == 4 else F.conv3d
         return channels_last(resize(convolve(tap, weight, self.conv.bias), self.grid))
-
-    def calibrate(self, tap: Tensor) -> None:
-        """Taps differ in size by orders of magnitude, and a wide one would learn too fast."""
-        self.scale.copy_(min(1.0, (64 / tap.shape[1]) ** 0.5) / (tap.float().square().mean().sqrt() + 1e-6))
 
 
 class Level(nn.Module):

@@ -71,14 +71,15 @@ class Recipe:
 
         designs = {kind.__name__: kind for kind in (Pyramid, UNet, ClassCritic, PaperCritic)}
         parts = {part: designs[stored[part]["design"]](**tupled(stored[part])) for part in ("generator", "critic")}
-        return cls(**tupled(stored) | parts | {"weights": Weights(**stored["weights"])})
+        settings: dict[str, Any] = tupled(stored) | parts | {"weights": Weights(**stored["weights"])}
+        return cls(**settings)
 
 
 FAST = Recipe(
     "fast",
     Pyramid(),
     ClassCritic(),
-    Weights(l1=1.0, critic=1.0, adversarial=1.0, classification=0.1, referee=0.6, analogy=0.5, own_class=1.0),
+    Weights(l1=1.4, critic=1.0, adversarial=1.0, classification=0.1, referee=1.0, analogy=0.5, own_class=1.0),
     rate=2e-3,
     betas=(0.5, 0.99),
     relative_size=True,

@@ -32,7 +32,13 @@ def pixel_shuffle(batch: Tensor, size: Sequence[int]) -> Tensor:
     blocks = batch.reshape(len(batch), -1, *[2] * dims, *grid)
     interleaved = [axis for dim in range(dims) for axis in (2 + dims + dim, 2 + dim)]
     doubled = blocks.permute(0, 1, *interleaved).reshape(len(batch), -1, *[2 * cells for cells in grid])
-    return doubled[(..., *map(slice, size))]
+    return cropped(doubled, size)
+
+
+def cropped(batch: Tensor, size: Sequence[int]) -> Tensor:
+    for axis, cells in enumerate(size, 2):
+        batch = batch if batch.shape[axis] == cells else batch.narrow(axis, 0, cells)
+    return batch
 
 
 def per_image(values: Tensor, like: Tensor) -> Tensor:

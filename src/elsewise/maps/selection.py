@@ -67,12 +67,15 @@ class Examiner:
             size += float((edited - images).abs().flatten(1).mean(1).sum()) / self.measures.gap
             looks.append(self._looks(edited))
         count = len(pool.held_out)
-        return Marks(step, count, valid / count, max(0.0, self._distance(torch.cat(looks)) / self.unedited), size / count)
+        return Marks(
+            step, count, valid / count, max(0.0, self._distance(torch.cat(looks)) / self.unedited), size / count
+        )
 
     def _distance(self, looks: Tensor) -> float:
         """Return the mean over the images of their target class's distance from its real images."""
         return sum(
-            float(np.mean(self.targets == place)) * energy_distance(looks[self.targets == place] * self.scale, real * self.scale)
+            float(np.mean(self.targets == place))
+            * energy_distance(looks[self.targets == place] * self.scale, real * self.scale)
             for place, real in self.real.items()
         )
 
@@ -83,7 +86,9 @@ class Examiner:
         """Return the gist, and what it misses: roughness at three scales, and the spread of values."""
         texture, level = [], images
         for _ in range(3):
-            steps = [level.diff(dim=axis).abs().flatten(1).mean(1) for axis in range(2, level.ndim) if level.shape[axis] > 1]
+            steps = [
+                level.diff(dim=axis).abs().flatten(1).mean(1) for axis in range(2, level.ndim) if level.shape[axis] > 1
+            ]
             texture.append(torch.stack(steps).mean(0))
             level = resize(level, [max(2, cells // 2) for cells in level.shape[2:]])
         values = images.flatten(1)

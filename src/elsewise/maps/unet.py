@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from elsewise.core.errors import InputError
 from elsewise.maps.blueprint import Blueprint
-from elsewise.maps.resampling import per_image
+from elsewise.maps.resampling import cropped, per_image
 from elsewise.nets.devices import channels_last
 
 MOST_WIDTH = 256  # The paper's widest layer. Each level is as wide as its tap, up to this.
@@ -55,7 +55,7 @@ class UNetGenerator(nn.Module):
             blocks = [_block(blueprint, width, width) for _ in range(further)]
             self.merged.append(nn.Sequential(_block(blueprint, joined, width), *blocks))
             before = width
-        self.last_grid, self.output = blueprint.size, nn.Sequential(blueprint.conv(before, blueprint.channels, 1))
+        self.last_grid, self.output = (blueprint.size, nn.Sequential(blueprint.conv(before, blueprint.channels, 1)))
         if design.output == "deconvolution, tanh":
             deconvolution = nn.ConvTranspose2d if blueprint.dims == 2 else nn.ConvTranspose3d
             self.last_grid = blueprint.grid(1)
@@ -72,7 +72,7 @@ class UNetGenerator(nn.Module):
             features = merged(torch.cat([skip, upsampled(F.interpolate(features, tap.shape[2:]))], 1))
         if features.shape[2:] != self.last_grid:
             features = F.interpolate(features, self.last_grid)
-        drawn = self.output(features)[(..., *map(slice, images.shape[2:]))].float()
+        drawn = cropped(self.output(features), images.shape[2:]).float()
         return images + (drawn if self.design.output == "linear" else drawn.tanh())
 
 

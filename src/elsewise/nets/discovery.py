@@ -53,7 +53,7 @@ def _listen(net: nn.Module, run: Callable[[Tensor], Tensor], image: Tensor) -> t
     """Return the outputs that the scores depend on, and the size of image that the network works on."""
     probe = torch.stack([image, image])
     # Changing the last corner shows which token is the last patch.
-    corner = probe[(1, slice(None), *[slice(-2, None)] * (image.ndim - 1))]
+    corner = probe[1, ..., -2:, -2:] if image.ndim == 3 else probe[1, :, -2:, -2:, -2:]
     corner += image.max() - image.min() + 1
     outputs: list[_Output] = []
 

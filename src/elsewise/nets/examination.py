@@ -62,6 +62,17 @@ def _anatomy(runner: Runner, images: Images, rows: np.ndarray, batch: Tensor, co
     return Anatomy(runner.layout, reading, taps, *names_of(classifier, reading), shapes)
 
 
+def accepts(classifier: Classifier, batch: Tensor) -> bool:
+    """Say whether the network runs on a batch. If it runs on none, examining it will say why."""
+    device = home_of(classifier)
+    try:
+        with running(classifier, device):
+            Runner(classifier, Layout(tuple(batch.shape[1:])), device).scores(batch, Context())
+    except Exception:
+        return False
+    return True
+
+
 def names_of(classifier: Classifier, reading: Reading) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the names of the classes, and of a multi-label network's labels."""
     given = classifier.output_names

@@ -92,11 +92,11 @@ class Images(ABC):
         for rows in self.chunks():
             self.read_checked(rows)
 
-    def chunks(self, size: int | None = None) -> Iterator[np.ndarray]:
-        """Yield the numbers of all rows, in runs that take little memory."""
-        size = size or max(1, 2**20 // int(np.prod(self.layout.shape)))
-        for start in range(0, self.count, size):
-            yield np.arange(start, min(start + size, self.count))
+    def chunks(self, rows: np.ndarray | None = None, size: int | None = None) -> Iterator[np.ndarray]:
+        """Yield `rows`, or all rows, in runs that take little memory."""
+        rows = np.arange(self.count) if rows is None else rows
+        size = size or max(1, 2**19 // int(np.prod(self.layout.shape)))
+        return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 class ArrayImages(Images):

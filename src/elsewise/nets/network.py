@@ -55,19 +55,31 @@ class Anatomy:
     def classes(self) -> Classes:
         return Classes(self.names)
 
-    def check_inputs(self, layout: Layout, context: Context) -> None:
-        """Refuse inputs unlike those that were examined."""
+    def check_layout(self, layout: Layout) -> None:
+        """Refuse images unlike those that were examined."""
         if layout.shape != self.shape:
             raise InputError(
                 f"These images are {dimensions(layout.given)}, but those of the fit were "
-                f"{dimensions(self.layout.given)}. Give a batch of images of that shape."
+                f"{dimensions(self.layout.given)}. Give a batch of that shape; --size (size=) resizes pictures."
             )
+
+    def check_context(self, context: Context) -> None:
         shapes = tuple(tuple(values.shape[1:]) for values in context.tensors)
         if shapes != self.context_shapes:
             raise InputError(
                 f"The fit had context rows shaped {list(self.context_shapes)}, and these are {list(shapes)}. "
                 "Pass context= as it was passed to fit."
             )
+
+
+def anatomy_summary(anatomy: Anatomy) -> dict[str, Any]:
+    """Return what every summary says of the classifier."""
+    return {
+        "shape": list(anatomy.shape),
+        "outputs": str(anatomy.reading),
+        "classes": list(anatomy.names),
+        "taps": [asdict(tap) for tap in anatomy.taps],
+    }
 
 
 class Runner:

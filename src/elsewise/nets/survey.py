@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from elsewise.core.classes import Classes
+from elsewise.core.errors import listing
 from elsewise.core.progress import Progress
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
@@ -62,14 +63,22 @@ def take_survey(
 def true_classes(images: Images, rows: Sequence[int] | np.ndarray, classes: Classes) -> np.ndarray:
     """Return each image's labelled class, or -1 where it has none that the classifier knows."""
     labels = [images.labels.get(int(row)) for row in rows]
-    numbers: dict[Any, int] = {}
-    for label in set(labels) - {None}:
+    numbers: dict[Any, int] = {label: number for number, label in enumerate(_labels_in_order(images, classes))}
+    for label in set(labels) - {None, *numbers}:
         if isinstance(label, str):
             found = classes.matches(label)
         else:
             found = [int(label)] if isinstance(label, int | float) and label in range(len(classes)) else []
         numbers[label] = found[0] if len(found) == 1 else -1
     return np.array([numbers.get(label, -1) for label in labels], np.int64)
+
+
+def _labels_in_order(images: Images, classes: Classes) -> list[str]:
+    """Return the labels as torchvision's ImageFolder numbers them, if nothing else ties them to the outputs."""
+    labels = set(images.labels.values())
+    unnamed = classes.names in (tuple(map(str, range(len(classes)))), ("absent", "present"))
+    foreign = all(isinstance(label, str) for label in labels) and not all(map(classes.matches, labels))
+    return sorted(labels) if unnamed and len(labels) == len(classes) and foreign else []
 
 
 def summarise_survey(survey: Survey, images: Images, classes: Classes) -> dict[str, Any]:
@@ -83,6 +92,8 @@ def summarise_survey(survey: Survey, images: Images, classes: Classes) -> dict[s
         remarks.append(
             "The labels match no class name, so the accuracy is unknown. Name the outputs with --classes or classes=."
         )
+    if order := _labels_in_order(images, classes):
+        remarks.append(f"The accuracy takes the labels to be the classes in alphabetical order: {listing(order)}.")
     if accuracy is not None and accuracy < 0.5 + 0.5 / len(np.unique(truth[labelled])) - 0.1:
         remarks.append("The accuracy is low. Check the preprocessing (size, mean, deviation) and the order of classes.")
     if counts.max() > 0.95 * counts.sum():

@@ -1,0 +1,48 @@
+"""The command line. Each command imports torch only once it runs, so that `--help` answers at once."""
+
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from elsewise.cli import demo, inspect, maps_evaluate, maps_explain, maps_fit
+from elsewise.core.errors import InputError
+from elsewise.core.version import VERSION
+
+_PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+
+app = typer.Typer(add_completion=False, **_PLAIN)
+maps = typer.Typer(help="What would this image look like as another class?", **_PLAIN)
+maps.command("fit")(maps_fit.fit)
+maps.command("explain")(maps_explain.explain)
+maps.command("evaluate")(maps_evaluate.evaluate)
+app.add_typer(maps, name="maps")
+app.command("inspect")(inspect.inspect)
+app.command("demo")(demo.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _elsewise(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """What would have to be different for a classifier to decide otherwise?"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. It exits with 0 if it ran, and with 2 and one message for bad input."""
+    # As an exception, so that half-written output is cleared away.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="elsewise")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -1,0 +1,92 @@
+"""The options that several commands share, and the wrapper that makes a function a command."""
+
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from elsewise.core.errors import InputError
+from elsewise.core.storage import as_json
+
+Network = Annotated[str, Argument(metavar="NETWORK", help="file.py:factory, package.module:factory or hf:NAME.")]
+IMAGES_HELP = "A folder, a CSV with a path column, a picture, or a .npy or .npz file."
+ImageSource = Annotated[str, Argument(metavar="IMAGES", help=IMAGES_HELP)]
+Using = Annotated[Path, Option(help="The explainer that `maps fit` saved.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out, but never other files.")]
+Seed = Annotated[int, Option(min=0, help="The seed of all that is random.")]
+_Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """How to build, feed and read the network."""
+
+    weights: Annotated[Path | None, Option(help="Safetensors, a state dict or a Lightning checkpoint.")] = None
+    size: Annotated[str | None, Option(help="Resize pictures to this: 224, or 160x224 (height first).")] = None
+    mean: Annotated[str | None, Option(help="Subtract this: one number, or one for each channel.")] = None
+    std: Annotated[str | None, Option(help="Then divide by this.")] = None
+    classes: Annotated[str | None, Option(help="The outputs' names: cat,dog or a file with one a line.")] = None
+    label: Annotated[str | None, Option(help="The output of a multi-label network to explain.")] = None
+    threshold: Annotated[float | None, Option(help="The probability above which that label is present.")] = None
+    outputs: Annotated[str | None, Option(help="logits, probabilities or log-probabilities, if misread.")] = None
+    layers: Annotated[str | None, Option(help="Modules to tap in place of those found: layer1,layer2.")] = None
+    device: Annotated[str | None, Option(help="cpu or cuda. The default is a GPU if there is one.")] = None
+    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Let the weights file run code.")] = False
+
+    @property
+    def sides(self) -> tuple[int, int] | None:
+        if self.size is None:
+            return None
+        sides = numbers(self.size, "--size", int)
+        if len(sides) > 2:
+            raise InputError(f"--size is {self.size!r}. Give one side, or the height and width, as in 160x224.")
+        return sides[0], sides[-1]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a command has to say, to programs and to people."""
+
+    summary: dict[str, Any]
+    text: str
+
+
+def command(run: Callable[..., Outcome]) -> Callable[..., None]:
+    """Give `run` the option --json, spell out its `model` parameter as options, and print its outcome."""
+    own = dict(inspect.signature(run).parameters)
+    shared = fields(ModelOptions) if own.pop("model", None) else ()
+
+    @functools.wraps(run)
+    def wrapped(*, json: bool, **given: Any) -> None:
+        if shared:
+            given["model"] = ModelOptions(**{field.name: given.pop(field.name) for field in shared})
+        with redirect_stdout(sys.stderr):  # The user's own code may print.
+            outcome = run(**given)
+        print(as_json(outcome.summary) if json else outcome.text)
+
+    added = [(field.name, field.type, field.default) for field in shared] + [("json", _Json, False)]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [*own.values(), *(inspect.Parameter(n, keyword, annotation=t, default=d) for n, t, d in added)]
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapped
+
+
+def numbers(text: str, option: str, kind: Callable[[str], Any]) -> list[Any]:
+    """Return the numbers in `0.5,0.4`, `[0.5, 0.4]` or `28x28`."""
+    try:
+        return [kind(part) for part in re.split(r"[,x×\s]+", text.strip("[]() ").lower())]
+    except ValueError:
+        raise InputError(f"{option} is {text!r}. Give numbers with commas between them.") from None
+
+
+def names(text: str) -> list[str]:
+    """Return the names in `cat, dog`."""
+    return [name.strip() for name in text.split(",") if name.strip()]

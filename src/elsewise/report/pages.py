@@ -1,0 +1,109 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from elsewise.core.errors import InputError
+from elsewise.core.status import Status
+from elsewise.core.storage import check_file, write_file
+from elsewise.core.version import VERSION
+from elsewise.files.pictures import png_bytes
+from elsewise.maps.answer import MapAnswer, joined
+from elsewise.maps.targets import each_to_each, one_hot
+from elsewise.report import figures
+from elsewise.report.summaries import Tally, answer_rows
+
+# The grid and the slides are further answers, so large images get fewer of them.
+GRID_PIXELS, FEWEST_CELLS, MOST_GRID_CLASSES = 2**19, 16, 20
+SLIDE_STEPS, MOST_SLIDES = 9, 8
+
+
+def report(answer: MapAnswer, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Write a page with the answers, their inputs as every class, and the slides between classes."""
+    if not isinstance(answer, MapAnswer) or not len(answer):
+        raise InputError("A report is made from an answer with at least one row. Pass what explain() returned.")
+    check_file(Path(path), overwrite)
+    tally = Tally(answer.explainer)
+    tally.add(answer)
+    write_file(Path(path), page(tally.summary(), tally.shown).encode(), overwrite)
+    return Path(path)
+
+
+def page(summary: dict[str, Any], shown: MapAnswer) -> str:
+    cells = max(FEWEST_CELLS, GRID_PIXELS // math.prod(shown.explainer.fitted.anatomy.shape[1:]))
+    (grid, columns), slides = _grid(shown, cells), _slides(shown, cells)
+    scale = max(figures.map_scale(part) for part in (shown, grid, slides) if part is not None)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("elsewise.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("maps.html").render(
+        summary=summary,
+        answers=_drawn(shown, scale),
+        grid=_in_runs(_drawn(grid, scale), columns),
+        slides=_in_runs(_drawn(slides, scale), SLIDE_STEPS) if slides else [],
+        scale=scale,
+        colours=[figures.DARKER, figures.UNCHANGED, figures.BRIGHTER],
+        large=cells == FEWEST_CELLS,
+        version=VERSION,
+    )
+
+
+def _grid(shown: MapAnswer, cells: int) -> tuple[MapAnswer, int]:
+    """Return the shown inputs as every class, or as the commonest, and the number of classes."""
+    maps = shown.explainer
+    counts = {entry["class"]: entry["images"] for entry in maps.fitted.record["survey"]["predicted"]}
+    asked = set(shown.target.tolist()) & set(maps.targets)
+    ranked = sorted(maps.targets, key=lambda k: (k not in asked, -counts[k]))
+    classes = sorted(ranked[: min(MOST_GRID_CLASSES, math.isqrt(cells))])
+    inputs = shown[np.sort(np.unique(shown.source.numpy(), return_index=True)[1])[: cells // len(classes)]]
+    questions = each_to_each(np.arange(len(inputs)), one_hot(classes, maps.fitted.anatomy.classes))
+    with maps.sitting(inputs.inputs, inputs.context) as sitting:
+        return _named(joined(list(sitting.answers(questions))), inputs), len(classes)
+
+
+def _slides(shown: MapAnswer, cells: int) -> MapAnswer | None:
+    rows = [row for row, status in enumerate(shown.status) if status != Status.ALREADY]
+    rows.sort(key=lambda row: shown.status[row] != Status.FOUND)
+    # One slide for each input before any gets a second, and to different targets where there is a choice.
+    chosen: list[int] = []
+    for _ in range(min(MOST_SLIDES, cells // SLIDE_STEPS, len(rows))):
+        sources, targets = shown.source[chosen].tolist(), shown.target[chosen].tolist()
+        chosen.append(
+            min(rows, key=lambda r: (sources.count(int(shown.source[r])), targets.count(int(shown.target[r]))))
+        )
+        rows.remove(chosen[-1])
+    if not chosen:
+        return None
+    starts = shown[chosen]
+    slides = shown.explainer.interpolate(starts.inputs, starts.target, steps=SLIDE_STEPS, context=starts.context)
+    return _named(slides, starts)
+
+
+def _named(answer: MapAnswer, inputs: MapAnswer) -> MapAnswer:
+    answer.names[:] = [inputs.names[row] for row in answer.source.tolist()]
+    return answer
+
+
+def _drawn(answer: MapAnswer, scale: float) -> list[dict[str, Any]]:
+    rows = answer_rows(answer)
+    for number, row in enumerate(rows):
+        drawn = figures.panels(answer, number, scale)
+        row["slice"], row["probabilities_after"] = drawn.slice, answer.probabilities_after[number]
+        row["target_number"] = int(answer.target[number])
+        for part in ("input", "map", "counterfactual"):
+            row[part] = "data:image/png;base64," + base64.b64encode(png_bytes(getattr(drawn, part))).decode()
+    return rows
+
+
+def _in_runs(rows: list[dict[str, Any]], length: int) -> list[list[dict[str, Any]]]:
+    return [rows[start : start + length] for start in range(0, len(rows), length)]
