@@ -15,7 +15,7 @@ class Budget:
 
     minutes: float | None
     steps: int | None
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: time.monotonic())
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:

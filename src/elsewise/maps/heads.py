@@ -62,8 +62,9 @@ class Repaint(Head):
 
     def apply(self, image: Tensor, steering: Tensor, spread: Tensor) -> Tensor:
         gate, value = pixel_shuffle(steering, image.shape[2:]).split([1, image.shape[1]], 1)
-        # A little past the range, so that pure black and white can be reached.
-        return torch.lerp(image, 1.1 * value.sigmoid() - 0.05, (gate - 2).sigmoid())
+        # The value goes a little past the range, to reach pure black and white. The gate starts the more
+        # nearly shut the less the images differ, so that its first random strokes do not swamp them.
+        return torch.lerp(image, 1.1 * value.sigmoid() - 0.05, (gate + (spread / 2).log()).sigmoid())
 
 
 HEADS: dict[str, type[Head]] = {"warp": Warp, "add": Add, "repaint": Repaint}

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from elsewise.maps.batches import Sampler
 from elsewise.maps.editing import Editor
+from elsewise.maps.gist import COMPONENTS
 from elsewise.maps.pool import Measures, Pool
 from elsewise.maps.resampling import resize
 from elsewise.metrics.distances import energy_distance
@@ -31,7 +32,8 @@ class Marks:
 
     @property
     def penalty(self) -> float:
-        return 3 * (1 - self.validity) + self.unrealism + 0.3 * self.size
+        # Unrealism is bounded, so that leaving the images alone never beats a valid map that is a little rough.
+        return 3 * (1 - self.validity) + 2 * self.unrealism / (1 + self.unrealism) + 0.3 * self.size
 
     def displaces(self, earlier: "Marks | None") -> bool:
         """Longer training wins unless it is worse by more than chance explains."""
@@ -49,10 +51,10 @@ class Examiner:
         self.real = {place: self._looks_of(pool.members[place][-each:]) for place in places}
         inputs = self._looks_of(pool.held_out)
         # The gist and the texture weigh the same, however many numbers each has.
-        spread = torch.cat([*self.real.values(), inputs]).std(0, correction=0)
-        gist = measures.gist.axes.shape[1]
-        texture = spread[gist:] + 0.1 * spread[gist:].mean() + 1e-6
-        self.scale = torch.cat([torch.full((gist,), gist**-0.5), len(texture) ** -0.5 / texture])
+        textures = torch.cat([*self.real.values(), inputs])[:, COMPONENTS:]
+        # Where all images have one texture, a slight change of it should still count as slight.
+        unit = textures.std(0, correction=0) + 0.2 * textures.mean(0) + 0.05 * textures.mean() + 1e-6
+        self.scale = torch.cat([torch.full((COMPONENTS,), COMPONENTS**-0.5), len(unit) ** -0.5 / unit])
         self.unedited = max(self._distance(inputs), 1e-3)
 
     def mark(self, editor: Editor, step: int) -> Marks:

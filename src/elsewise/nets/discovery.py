@@ -83,7 +83,8 @@ def _as_taps(outputs: list[_Output], size: Grid) -> list[Tap]:
             if flattened and taps[-1].arrangement == "channels first" and shape[1] != shape[2]:
                 continue
             if count not in patches:
-                patches[count] = _patch_grid(output.difference, size, [tap.grid for tap in taps])
+                alike = [o.difference for o in outputs if o.difference is not None and len(o.difference) == count]
+                patches[count] = _patch_grid(torch.stack(alike).sum(0), size, [tap.grid for tap in taps])
             if found := patches[count]:
                 order: Arrangement = "tokens" if shape[0] == _PROBE_SIZE else "tokens, batch second"
                 taps.append(Tap(*place, shape[2], found[0], order, found[1]))

@@ -111,10 +111,10 @@ def _accepting_runner(
     if isinstance(failures[-1], InputError):
         raise failures[-1]
     raise InputError(
-        f"The network cannot take images of {dimensions(images.layout.given)} ({brief(failures[-1])}). "
+        f"The network cannot take images of {dimensions(images.layout.given)} ({brief(failures[0])}). "
         "Give a batch shaped (N, C, H, W) or (N, C, D, H, W) with the size and channels that it was trained "
         "on (--size and --channels for pictures), and any further inputs as context=."
-    ) from failures[-1]
+    ) from failures[0]
 
 
 def _refuse_ambiguous_integers(runner: Runner, images: Images, rows: np.ndarray, context: Context) -> None:

@@ -1,0 +1,102 @@
+"""The data, classifiers and figures that the benchmarks share."""
+
+import gzip
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.utils.data import TensorDataset
+
+import elsewise as ew
+from elsewise.datasets.digits import train_classifier
+
+CACHE = Path("build/benchmarks")
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    train: TensorDataset
+    test: TensorDataset
+
+    def normalised(self):
+        images = self.train.tensors[0]
+        mean, std = images.mean(), images.std()
+        parts = (TensorDataset((part.tensors[0] - mean) / std, part.tensors[1]) for part in (self.train, self.test))
+        return Data(f"{self.name}-normalised", *parts)
+
+
+def dataset(images, labels):
+    return TensorDataset(torch.tensor(images).view(-1, 1, 28, 28) / 255, torch.tensor(labels).long().flatten())
+
+
+def mnist(data):
+    def read(name, header):
+        return np.frombuffer(gzip.decompress((data / "mnist" / name).read_bytes()), np.uint8, offset=header)
+
+    splits = (
+        dataset(read(f"{s}-images-idx3-ubyte.gz", 16), read(f"{s}-labels-idx1-ubyte.gz", 8)) for s in ("train", "t10k")
+    )
+    return Data("mnist", *splits)
+
+
+def chest_xrays(data):
+    with np.load(data / "pneumoniamnist" / "pneumoniamnist.npz") as stored:
+        return Data("xrays", *(dataset(stored[f"{s}_images"], stored[f"{s}_labels"]) for s in ("train", "test")))
+
+
+def trained(name, factory, data, steps, seed=0):
+    """Train a classifier once, so that every recipe and seed meets the same one."""
+    path = CACHE / f"{data.name}-{name}.safetensors"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save_file(train_classifier(factory, *data.train.tensors, steps, seed).state_dict(), path)
+    net = factory()
+    net.load_state_dict(load_file(path))
+    return net.eval()
+
+
+def second_network(classes):
+    """A judge of another build than the classifiers: large kernels, pooling and no batch norm."""
+    stages = [layer for a, b in [(1, 16), (16, 32)] for layer in (nn.Conv2d(a, b, 5), nn.ReLU(), nn.MaxPool2d(2))]
+    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, classes))
+
+
+@torch.no_grad()
+def measured(maps, data, picture):
+    """Return the figures of fitted maps on the test images, and draw some of them."""
+    images, labels = data.test.tensors
+    judge = trained("judge", lambda: second_network(len(maps.classes)), data, 1500, seed=1)
+    agreed = []
+    figures = ew.evaluate(
+        maps, data.test, reference=data.train, progress=False,
+        watch=lambda answer: agreed.append(judge(answer.counterfactuals).argmax(1) == answer.target),
+    )  # fmt: skip
+    target = (maps.classifier.net(images).argmax(1) + 1) % len(maps.classes)
+    started = time.perf_counter()
+    answer = maps.explain(images, target)
+    per_second = len(images) / (time.perf_counter() - started)
+    ew.report(answer[:: max(1, len(images) // 16)], CACHE / f"{picture}.html", overwrite=True)
+    record = maps.fitted.record
+    return {
+        "accuracy": float((answer.predicted_before == labels).float().mean()),
+        "steps": record["steps"],
+        "kept_step": record["held_out"]["step"],
+        "seconds": record["seconds"],
+        **{
+            key: figures[key] for key in ("validity", "judge_agrees", "judge_on_real", "l1", "l1_ratio", "own_class_l1")
+        },
+        "second_network_agrees": float(torch.cat(agreed).float().mean()),
+        "second_network_on_real": float((judge(images).argmax(1) == labels).float().mean()),
+        "grey_ratio": figures["grey_share"] / figures["real_grey_share"],
+        "explained_per_second": per_second,
+    }
+
+
+def show(title, figures):
+    print(title, json.dumps({key: round(value, 4) for key, value in figures.items()}), flush=True)
