@@ -105,6 +105,8 @@ CASES = {
     "log-probabilities": lambda: returning(lambda scores: scores.log_softmax(1)),
     "tuple": lambda: returning(lambda scores: (scores, scores.sum(1))),
     "squeezed": lambda: returning(lambda scores: scores.squeeze()),
+    "fails on a batch of one": lambda: returning(lambda scores: scores.squeeze().log_softmax(1)),
+    "tiny values": lambda: taking(lambda x: x * 1e-5, lambda x: x * 1e5),
     "odd, not square, colour": lambda: plain((3, 13, 19)),
     "volume": lambda: plain((2, 9, 7, 6)),
     "normalised": lambda: taking(lambda x: (x - 0.3) / 0.2, lambda x: x * 0.2 + 0.3),
@@ -250,6 +252,31 @@ def test_one_label_of_several_keeps_its_threshold_and_reports_drift(explainer):
         before, after = net(images[:9]), net(answer.counterfactuals)
     assert [status != "not_found" for status in answer.status] == (after[:, 1] > 0.7).tolist()
     torch.testing.assert_close(answer.drift, (after - before) * torch.tensor([1, 0, 1]), atol=1e-4, rtol=0)
+
+
+def test_a_confident_multi_label_network_is_not_taken_for_a_softmax(explainer):
+    def labels(scores):  # One label for the first and the last image, and two for those of class 1.
+        return torch.sigmoid(
+            50 * (scores.softmax(1) @ torch.tensor([[1.0, 0, 0], [1, 1, 0], [0, 0, 1]]).to(scores) - 0.5)
+        )
+
+    with pytest.raises(ew.InputError, match="do not sum to one"):
+        explainer.prepare(zoo.Wrapped(base().net, labels), base().images)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_networks_of_other_precisions(explainer, dtype):
+    net, images = copy.deepcopy(base().net).to(dtype), base().images.to(dtype)
+    answer = explainer.prepare(net, images)(images[:6], 1)
+    assert torch.equal(answer.predicted_after, net(answer.counterfactuals.to(dtype)).argmax(1))
+
+
+def test_a_network_made_in_inference_mode_is_refused_untouched(explainer):
+    with torch.inference_mode():
+        net = zoo.Plain()
+    with pytest.raises(ew.InputError, match="inference_mode"):
+        explainer.prepare(net, base().images)
+    assert net.training and net.head.weight.requires_grad
 
 
 def test_integers_on_an_unknown_scale_are_refused(explainer):

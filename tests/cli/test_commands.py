@@ -112,6 +112,7 @@ def test_bad_explanations_write_nothing(cli, project, model, using, tmp_path):
         (["--size", "20"], "1×20×20"),
         (["--weights", tmp_path / "other.safetensors"], "other weights"),
         (["--using", tmp_path], "not a saved explainer"),
+        (["--out", using[1], "--overwrite"], "would replace the input"),
     ]:
         assert message in cli(*explain, *options, bad=True)
     assert [path.name for path in tmp_path.iterdir()] == ["other.safetensors"]

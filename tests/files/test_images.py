@@ -107,6 +107,18 @@ def test_a_png_is_written_only_where_it_reads_back_exactly(channels, top, tmp_pa
     assert as_png(image + np.float32(3e-6)) is None and as_png(image - 1) is None
 
 
+def test_whole_numbers_keep_their_own_depth_however_dark():
+    assert Image.open(io.BytesIO(as_png(np.ones((1, 2, 2), np.uint16)))).mode == "I;16"
+    assert as_png(np.ones((1, 2, 2), np.int16)) is None
+
+
+def test_files_of_other_kinds_are_not_left_out_silently(tmp_path):
+    Image.new("L", (16, 16)).save(tmp_path / "a.png")
+    (tmp_path / "b.HEIC").write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"1 files of other kinds \(.heic\)"):
+        assert len(opened(tmp_path)) == 1
+
+
 def test_no_two_images_share_a_name():
     paths = ["/d/a/1.png", "/d/b/1.png", "/d/b/x.png", "/d/b/X.jpg", "/d/a/1.png", "/d/s.nii.gz"]
     assert short_names(paths) == ["a/1.png", "b/1", "b/x.png", "b/X.jpg", "a/1.png-2", "s"]

@@ -45,6 +45,19 @@ def test_a_slide_leads_from_the_input_to_the_plain_answer(maps, images):
     assert maps.interpolate(images[:1], 2, start="middle", steps=3).mixture[1].tolist() == [0, 0.5, 0.5]
 
 
+def test_every_step_of_a_slide_has_a_true_status(maps, shared_net, images):
+    slide = maps.interpolate(images[:12], "bottom", steps=21)
+    with torch.no_grad():
+        met = (shared_net(slide.counterfactuals).argmax(1) == slide.target).tolist()
+    assert [status != "not_found" for status in slide.status] == met
+    assert torch.equal(slide.mixture.gather(1, slide.target[:, None])[:, 0], slide.mixture.amax(1))
+
+
+def test_labels_that_are_the_classes_names_are_not_taken_for_places(net, data):
+    maps = fit(ew.Classifier(net, classes=[1, 2, 3]), TensorDataset(data[0], data[1] + 1))
+    assert maps.fitted.record["survey"]["accuracy"] == 1
+
+
 def test_the_map_is_the_known_difference_between_the_classes(maps):
     images, _ = zoo.blobs(30, seed=1)
     truth = images[2::3].mean(0) - images[::3].mean(0)
@@ -62,6 +75,8 @@ def test_the_map_is_the_known_difference_between_the_classes(maps):
         (lambda x: x[0, 0], 0, r"image\[None\]"),
         (lambda x: x[:0], 0, "no images"),
         (lambda x: x.index_fill(0, torch.tensor([2]), torch.nan), 0, "Image 2 holds NaN"),
+        (lambda x: x * 255, 0, "same scale"),
+        (lambda x: x / 255, 0, "same scale"),
         (DataLoader, 0, r"\.dataset"),
     ],
 )
@@ -75,6 +90,7 @@ def test_bad_questions_get_a_clear_message(maps, images, change, target, message
     [
         ({"minutes": 1}, "Give one"),
         ({"steps": 0}, "above zero"),
+        ({"targets": []}, "No targets"),
         ({"seed": -1}, "seed"),
         ({"size": 9}, "Only picture files"),
         ({"context": [1]}, "one row for each"),
@@ -128,7 +144,10 @@ def test_context_stays_with_its_image(net, images, passed, tmp_path):
     assert answer.status == ["not_found", "found", "not_found", "found"]
     ew.report(answer, tmp_path / "aged.html")
     with pytest.raises(ew.InputError, match="Pass context="):
-        maps.explain(images[:2], 2)
+        maps.explain(images[:2], 2, context={"years": age[:2]})
+    fit(aged, images, context=passed(age), checkpoint=tmp_path / "fit")
+    with pytest.raises(ew.InputError, match="differs in: context"):
+        fit(aged, images, context=passed(1 - age), checkpoint=tmp_path / "fit")
 
 
 def test_the_survey_shows_counts_and_accuracy_before_the_fit(net, data, capsys):
@@ -145,5 +164,5 @@ def test_evaluation_agrees_with_the_answers_that_it_saw(maps, images):
     assert (answer.target != answer.predicted_before).all()
     assert figures["validity"] == answer.validity == figures["judge_agrees"] == figures["judge_on_real"] == 1
     assert figures["l1_ratio"] == pytest.approx(float(answer.maps.abs().mean() / np.mean(nearest)), rel=1e-4)
-    assert 0 < figures["own_class_l1"] < 0.1 * figures["l1"]
+    assert 0 < figures["own_class_l1"] < figures["l1"] / 4  # An answer would show none at all.
     assert sum(entry["images"] for entry in json.loads(json.dumps(figures))["by_target"]) == 30

@@ -28,5 +28,6 @@ def test_a_network_and_images_on_the_gpu_stay_there(net, images):
 
 
 def test_a_network_that_runs_only_on_the_cpu_is_left_there(net, images):
-    maps = ew.CounterfactualMaps(zoo.Wrapped(net, lambda scores: scores + torch.zeros(3))).fit(images, steps=2)
+    with pytest.warns(UserWarning, match="the CPU is used"):
+        maps = ew.CounterfactualMaps(zoo.Wrapped(net, lambda scores: scores + torch.zeros(3))).fit(images, steps=2)
     assert maps.fitted.record["device"] == "cpu"

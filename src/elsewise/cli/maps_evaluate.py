@@ -23,7 +23,7 @@ def evaluate(
 ) -> Outcome:
     """Measure validity, realism and size, on images that the fit has not seen."""
     if out:
-        check_folder(out, overwrite)
+        check_folder(out, overwrite, [images, model.weights, using, reference])
 
     from elsewise.cli.loading import explainer_for
     from elsewise.maps import evaluation

@@ -22,7 +22,7 @@ def explain(
     overwrite: Overwrite = False,
 ) -> Outcome:
     """Turn each image into a class, and check it on the network."""
-    check_folder(out, overwrite)
+    check_folder(out, overwrite, [images, model.weights, using])
 
     from elsewise.cli.loading import explainer_for
     from elsewise.core.progress import Progress

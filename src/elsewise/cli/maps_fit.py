@@ -27,7 +27,7 @@ def fit(
     overwrite: Overwrite = False,
 ) -> Outcome:
     """Learn to turn images into other classes. If it is stopped, the same command resumes it."""
-    check_folder(out, overwrite)
+    check_folder(out, overwrite, [images, model.weights])
 
     from elsewise.cli.loading import classifier_for
     from elsewise.maps.explainer import CounterfactualMaps

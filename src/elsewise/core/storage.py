@@ -4,21 +4,24 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from elsewise.core.errors import InputError, listing
+from elsewise.core.errors import InputError, explained, listing
 
 # Lists what we wrote into a folder, so that overwriting can tell our files from the user's.
 INVENTORY = ".elsewise-files"
 _LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse a folder that we could not, or may not, write. Call it before any long work."""
     _check_writable(folder)
+    for path in filter(None, inputs):
+        if Path(path).exists() and Path(path).resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"The output {folder} would replace the input {path}. Choose another folder.")
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -90,7 +93,8 @@ def as_json(data: Any) -> str:
 
 
 def _check_writable(path: Path) -> None:
-    parent = next((above for above in path.resolve().parents if above.exists()), path)
+    with explained(f"Cannot write {path}", "Choose another place."):
+        parent = next((above for above in path.resolve().parents if above.exists()), path)
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write {path}, since {parent} is not a writable folder. Choose another place.")
 

@@ -1,10 +1,11 @@
 """Which files a folder or a manifest means, and what each is called."""
 
 import os
+import warnings
 from collections import Counter
 from pathlib import Path
 
-from elsewise.core.errors import InputError
+from elsewise.core.errors import InputError, listing
 from elsewise.core.storage import INVENTORY
 from elsewise.files import pictures
 from elsewise.files.tables import read_table
@@ -39,6 +40,9 @@ def list_folder(folder: Path, own_loader: bool) -> Listing:
             f"{folder} holds no images. Put pictures (such as .png or .jpg) or .npy files in it; "
             "other formats need a factory that returns Classifier(net, load=...)."
         )
+    if skipped := [path for path in set(found).difference(paths) if not path.lower().endswith(_NEVER_IMAGES)]:
+        kinds = listing(sorted({Path(path).suffix.lower() or "no ending" for path in skipped}))
+        warnings.warn(f"Left out of {folder}: {len(skipped):,} files of other kinds ({kinds}).", stacklevel=2)
     parts = (Path(path[len(str(folder)) :].lstrip(os.sep)).parts for path in paths)
     return paths, {row: part[0] for row, part in enumerate(parts) if len(part) > 1}
 

@@ -35,7 +35,8 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
     network, values = editor.network, editor.values
     before, taps = network.tapped(inputs.float(), context)
     network.reading.check(before)
-    predicted, goal = network.reading.logits(before).argmax(1), weights.argmax(1)
+    predicted = network.reading.logits(before).argmax(1)
+    largest = weights == weights.amax(1, keepdim=True)  # An even mixture is met by either class.
     unit, target = values.to_unit(inputs.float()), weights[:, editor.known]
     own = (predicted[:, None] == editor.known).float()
 
@@ -43,18 +44,19 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
         change = ((edited - unit[rows]) * values.span(unit)).nan_to_num(0, 0, 0)
         images = values.settled(inputs[rows] + change, inputs[rows], whole)
         scores = network.scores(images.float(), context[rows])
-        return images, scores, lead(network.reading.logits(scores), goal[rows]) > CLEAR_LEAD
+        return images, scores, lead(network.reading.logits(scores), largest[rows]) > CLEAR_LEAD
 
     counterfactuals, after, reached = finished(editor.edit(unit, taps, target, own), slice(None))
-    already = weights.gather(1, predicted[:, None])[:, 0] == weights.amax(1)
+    already = largest.gather(1, predicted[:, None])[:, 0]
     if plain:
         return Drawn(counterfactuals, before, after, already, reached)
     unchanged = already & (weights.amax(1) == 1)
     counterfactuals = torch.where(per_image(unchanged, inputs), inputs, counterfactuals)
     after = torch.where(unchanged[:, None], before, after)
+    reached |= unchanged
 
     # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead.
-    missed = (~reached & ~already).nonzero()[:, 0]
+    missed = (~reached).nonzero()[:, 0]
     labels = target[missed]
     for _ in range(REFINING_STEPS if editor.recipe.sees_target else 0):
         if not len(missed):
@@ -62,7 +64,7 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
         missed_taps = [tap[missed] for tap in taps]
         with torch.enable_grad():
             edited = editor.edit(unit[missed], missed_taps, labels.requires_grad_(), own[missed])
-            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), goal[missed]).sum()
+            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), largest[missed]).sum()
             slope = torch.autograd.grad(behind, labels)[0].nan_to_num(0, 0, 0)
         labels = labels.detach() - REFINING_RATE * F.normalize(slope, dim=1)
         images, scores, won = finished(editor.edit(unit[missed], missed_taps, labels, own[missed]), missed)
@@ -71,7 +73,6 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
     return Drawn(counterfactuals, before, after, already, reached)
 
 
-def lead(logits: Tensor, goal: Tensor) -> Tensor:
-    """Return how far the goal's logit is ahead of every other."""
-    is_goal = F.one_hot(goal, logits.shape[1]).bool()
-    return logits.where(is_goal, 0).sum(1) - logits.masked_fill(is_goal, -torch.inf).amax(1)
+def lead(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Return how far the best wanted class is ahead of every other."""
+    return logits.masked_fill(~wanted, -torch.inf).amax(1) - logits.masked_fill(wanted, -torch.inf).amax(1)

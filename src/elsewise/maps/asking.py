@@ -55,6 +55,7 @@ class Sitting:
         drawn = draw(self.editor, inputs, context, questions.weights.to(network.device), whole, plain)
         counterfactuals = layout.to_given(drawn.counterfactuals.cpu()).contiguous()
         before, after = drawn.before.cpu(), drawn.after.cpu()
+        largest = questions.weights == questions.weights.amax(1, keepdim=True)
         drift = None
         if reading.has_other_labels:
             drift = reading.label_probabilities(after) - reading.label_probabilities(before)
@@ -64,12 +65,13 @@ class Sitting:
             counterfactuals=counterfactuals.to(given.dtype) if whole else counterfactuals,
             maps=counterfactuals - given.to(exact),
             status=[
-                Status.ALREADY if already else Status.FOUND if reached else Status.NOT_FOUND
+                Status.NOT_FOUND if not reached else Status.ALREADY if already else Status.FOUND
                 for already, reached in zip(drawn.already.tolist(), drawn.reached.tolist())
             ],
             source=torch.tensor(questions.rows),
             names=[self.images.name(row) for row in questions.rows.tolist()],
-            target=questions.weights.argmax(1),
+            # Of classes with equal shares, the one that the classifier then prefers.
+            target=reading.logits(after).nan_to_num().masked_fill(~largest, -torch.inf).argmax(1),
             mixture=questions.weights.clone(),
             predicted_before=reading.logits(before).argmax(1),
             predicted_after=reading.logits(after).argmax(1),

@@ -54,7 +54,7 @@ class Sampler:
         self.is_target = np.isin(np.arange(len(self.counts)), pool.targets)
         self.target_odds = self.is_target * (1 if self.as_paper else self.source_odds)
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, done: float = 0.0) -> Batch:
         random = np.random.default_rng([self.seed, step])
         own = self._draw(random, self.source_odds)
         if self.recipe.own_share is None:
@@ -71,7 +71,7 @@ class Sampler:
         images = self.pool.read(rows, CPU)
         real_classes = own if self.as_paper else np.where(random.random(self.size) < share, second, target)
         analogy = None
-        if self.lookalikes:
+        if self.lookalikes and done < self.recipe.analogy_until:
             pairs = self.lookalikes.find(images, rows, np.stack([real_classes, own]), random)
             like_target, like_own = self.pool.read(pairs.ravel(), self.device).chunk(2)
             analogy = like_target - like_own

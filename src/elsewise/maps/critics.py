@@ -15,7 +15,7 @@ from elsewise.nets.devices import channels_last
 class ClassCritic:
     """Asks whether an image looks like a real one of its class, so that a 3 cannot pass for an 8."""
 
-    widths: tuple[int, ...] = (24, 48, 96)
+    widths: tuple[int, ...] = (32, 64, 128)
     volume_widths: tuple[int, ...] = (8, 16, 32)
 
     def build(self, blueprint: Blueprint) -> nn.Module:

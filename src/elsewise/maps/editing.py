@@ -30,7 +30,7 @@ class Editor:
 
     def edit(self, images: Tensor, taps: Sequence[Tensor], target: Tensor, own: Tensor) -> Tensor:
         """Return the edited images, not yet clipped."""
-        taps = taps if self.bf16 else [tap.float() for tap in taps]
+        taps = [tap if self.bf16 and tap.dtype == torch.bfloat16 else tap.float() for tap in taps]
         with self.autocast():
             return self.generator(images, taps, target if self.recipe.sees_target else torch.zeros_like(target), own)
 

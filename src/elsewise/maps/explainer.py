@@ -102,8 +102,10 @@ class CounterfactualMaps:
             raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
         if minutes is None and steps is None and self.recipe.epochs is None:
             minutes = DEFAULT_MINUTES
-        targets = [targets] if isinstance(targets, str | int) else targets
-        path = None if checkpoint is None else Path(checkpoint)
+        targets = [targets] if isinstance(targets, str | int | np.integer) else targets
+        if targets is not None and not len(targets):
+            raise InputError("No targets were named. Name at least one class, or leave targets out to fit them all.")
+        path = None if checkpoint is None else Path(checkpoint).expanduser()
         order = fitting.Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
         with private_state(order.seed):
             source = open_images(images, self.classifier, PictureFormat.of(size, channels))
@@ -142,7 +144,7 @@ class CounterfactualMaps:
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else."""
-        save_fitted(self.fitted, Path(folder), overwrite)
+        save_fitted(self.fitted, Path(folder).expanduser(), overwrite)
 
     def questions(self, target: Any, count: int) -> Questions:
         return read_targets(target, count, self.fitted.anatomy.classes, self.targets)
@@ -158,7 +160,7 @@ class CounterfactualMaps:
             self._check_loader("These maps")
         anatomy.check_layout(source.layout)
         source = source if source.quick_to_read else Spool(source)
-        source.check_all()
+        self.fitted.values.check_scale(*source.extremes())
         return source
 
     @contextmanager
@@ -214,7 +216,7 @@ def load(
 ) -> CounterfactualMaps:
     """Open a saved explainer with the classifier that it was fitted to. This never runs stored code."""
     with private_state():
-        fitted = load_fitted(Path(folder))
+        fitted = load_fitted(Path(folder).expanduser())
         maps = CounterfactualMaps(net, fitted.recipe, device)
         maps._adopt(fitted, str(folder))
     return maps

@@ -31,7 +31,7 @@ from elsewise.nets.survey import Survey, summarise_survey, survey_text, take_sur
 # With a budget in minutes, reading and classifying stop at these shares of it. Training is several times
 # slower than either, so it could not have used the images that are left out.
 READING_SHARE, SURVEY_SHARE = 0.15, 0.3
-FEWEST_SURVEYED = 128
+FEWEST_SURVEYED, FEWEST_SECONDS_READING = 128, 10.0
 HELD_OUT_BATCHES = 8
 
 
@@ -55,11 +55,11 @@ def fit(
     loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None
     images = images if images.quick_to_read else Spool(images)
     rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
-    checkpoints.open(order.checkpoint, _identity(network, images, rows, order, wanted))
+    checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted))
 
     survey = _survey(network, images, context, rows, order.budget, wanted, checkpoints, progress)
     surveyed = summarise_survey(survey, images, classes)
-    progress.say(f"The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
+    progress.say(f"Working on {device}. The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
     held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
     pool = make_pool(images, context, survey, classes, wanted, held_out)
     mark = fingerprint(network, survey.values, blank_context(context))
@@ -101,19 +101,24 @@ def fit(
 
 
 def _identity(
-    network: Network, images: Images, rows: np.ndarray, order: Order, wanted: list[int] | None
+    network: Network, images: Images, context: Context, rows: np.ndarray, order: Order, wanted: list[int] | None
 ) -> dict[str, Any]:
-    sample = images.read_checked(rows[: max(2, 2**16 // math.prod(images.layout.shape))])
+    sample = images.read_checked(rows[: max(8, 2**19 // math.prod(images.layout.shape))])
     return {
         "weights": weights_digest(network.classifier.net),
         "classifier": network.anatomy.stored(),
-        "images": [len(images), hashlib.sha256(sample.numpy().tobytes()).hexdigest()],
+        "images": [len(images), _digest(sample)],
+        "context": [_digest(values) for values in context.tensors],
         "recipe": order.recipe.stored(),
         "minutes": order.budget.minutes,
         "steps": order.budget.steps,
         "seed": order.seed,
         "targets": wanted,
     }
+
+
+def _digest(values: torch.Tensor) -> str:
+    return hashlib.sha256(values.double().numpy().tobytes()).hexdigest()
 
 
 def _survey(
@@ -132,14 +137,14 @@ def _survey(
     read = 0
     with progress.task("Reading") as show:
         for part in images.chunks(rows):
-            if read >= 8 * FEWEST_SURVEYED and budget.has_spent(READING_SHARE):
+            if read >= FEWEST_SURVEYED and budget.seconds > FEWEST_SECONDS_READING and budget.has_spent(READING_SHARE):
                 break
             images.read_checked(part)
             read += len(part)
             show(read / len(rows), "")
 
     def enough(predicted: np.ndarray) -> bool:
-        if len(predicted) < FEWEST_SURVEYED or not budget.has_spent(SURVEY_SHARE):
+        if len(predicted) < read and (len(predicted) < FEWEST_SURVEYED or not budget.has_spent(SURVEY_SHARE)):
             return False
         seen = set(np.unique(predicted).tolist())
         return len(seen) > 1 and seen.issuperset(wanted or ())

@@ -1,5 +1,6 @@
 """The loss terms. Norms are means over elements, as in the code of the paper's authors."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,17 +97,21 @@ def classification(attempt: Attempt) -> Tensor:
 def referee(attempt: Attempt) -> Tensor:
     """The new class should be plain from the gist alone."""
     batch = attempt.batch
-    return (attempt.refereed(attempt.counterfactuals, batch.noise[0], batch.target) * batch.changes).mean()
+    # Against the cost of a blind guess, so that the term weighs alike for two classes and for many.
+    guess = math.log(1 + batch.target.shape[1])
+    return (attempt.refereed(attempt.counterfactuals, batch.noise[0], batch.target) * batch.changes).mean() / guess
 
 
 def analogy(attempt: Attempt) -> Tensor:
     """The map should resemble the difference between real lookalikes in the two classes.
 
     What the lookalikes share with the image cancels, and their own quirks average out over the fit. This
-    shows where to edit long before the critic can.
+    shows where to edit long before the critic can, and then fades, since the critic draws more sharply.
     """
-    assert attempt.batch.analogy is not None
-    return (attempt.maps - attempt.batch.analogy.flatten(1)).abs().mean() / attempt.unit
+    if attempt.batch.analogy is None:
+        return attempt.maps.new_zeros(())
+    fading = 1 - attempt.done / attempt.editor.recipe.analogy_until
+    return fading * (attempt.maps - attempt.batch.analogy.flatten(1)).abs().mean() / attempt.unit
 
 
 def own_class(attempt: Attempt) -> Tensor:

@@ -42,6 +42,7 @@ class Recipe:
     # Measure the map in units of the gap between the classes, so that one weight suits any data.
     relative_size: bool = False
     size_warm_up: float = 0.0  # The share of the fit over which the L1 weight rises. Too early, it shuts the map.
+    analogy_until: float = 0.5  # The share of the fit over which that term fades away.
     clips: bool = False  # Whether critic and classifier see the counterfactual clipped to the range.
     most_gradient: float | None = None
     averaging: float = 0.0  # How slowly the kept weights follow the trained ones.
@@ -79,7 +80,7 @@ FAST = Recipe(
     "fast",
     Pyramid(),
     ClassCritic(),
-    Weights(l1=1.4, critic=1.0, adversarial=1.0, classification=0.1, referee=1.0, analogy=0.5, own_class=1.0),
+    Weights(l1=1.3, critic=1.0, adversarial=1.0, classification=0.1, referee=1.25, analogy=0.5, own_class=1.0),
     rate=2e-3,
     betas=(0.5, 0.99),
     relative_size=True,

@@ -26,7 +26,7 @@ class Marks:
     images: int
     validity: float
     # The distance from the counterfactuals to real images of their targets, as a share of the inputs'
-    # distance. Real targets score 0; noise, which leaves an image looking as it did, scores 1 or more.
+    # distance. Real targets score near 0; noise, which leaves an image looking as it did, scores 1 or more.
     unrealism: float
     size: float  # The mean absolute change, in units of the gap between the classes.
 
@@ -37,7 +37,7 @@ class Marks:
 
     def displaces(self, earlier: "Marks | None") -> bool:
         """Longer training wins unless it is worse by more than chance explains."""
-        return earlier is None or self.penalty <= earlier.penalty + 1 / math.sqrt(self.images)
+        return earlier is None or self.penalty <= earlier.penalty + 2 / math.sqrt(self.images)
 
 
 class Examiner:
@@ -55,7 +55,7 @@ class Examiner:
         # Where all images have one texture, a slight change of it should still count as slight.
         unit = textures.std(0, correction=0) + 0.2 * textures.mean(0) + 0.05 * textures.mean() + 1e-6
         self.scale = torch.cat([torch.full((COMPONENTS,), COMPONENTS**-0.5), len(unit) ** -0.5 / unit])
-        self.unedited = max(self._distance(inputs), 1e-3)
+        self.unedited = self._distance(inputs)
 
     def mark(self, editor: Editor, step: int) -> Marks:
         pool, classes = self.pool, torch.eye(len(self.pool.known), device=self.device)
@@ -69,17 +69,16 @@ class Examiner:
             size += float((edited - images).abs().flatten(1).mean(1).sum()) / self.measures.gap
             looks.append(self._looks(edited))
         count = len(pool.held_out)
-        return Marks(
-            step, count, valid / count, max(0.0, self._distance(torch.cat(looks)) / self.unedited), size / count
-        )
+        return Marks(step, count, valid / count, self._distance(torch.cat(looks)) / self.unedited, size / count)
 
     def _distance(self, looks: Tensor) -> float:
         """Return the mean over the images of their target class's distance from its real images."""
-        return sum(
-            float(np.mean(self.targets == place))
-            * energy_distance(looks[self.targets == place] * self.scale, real * self.scale)
-            for place, real in self.real.items()
-        )
+        total = 0.0
+        for place, real in self.real.items():
+            edited = looks[self.targets == place]
+            total += len(edited) * energy_distance(edited * self.scale, real * self.scale)
+        # About what chance gives. With it, a ratio of two distances too small to measure is near one.
+        return max(0.0, total / len(looks)) + 0.25 / math.sqrt(len(looks))
 
     def _looks_of(self, rows: np.ndarray) -> Tensor:
         return torch.cat([self._looks(part) for part in self.pool.read_in_parts(rows, self.device)])

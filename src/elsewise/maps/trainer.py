@@ -66,7 +66,8 @@ class Trainer:
                 if int(done * EXAMS) > course.exams:
                     self._examine(course, done)
                     continue
-                self.learners.learn(self.sampler.batch(course.step), course.step, done, self._rate(course.step, done))
+                batch = self.sampler.batch(course.step, done)
+                self.learners.learn(batch, course.step, done, self._rate(course.step, done))
                 course.step += 1
                 valid = f", {course.marks[-1]['validity']:.0%} valid on held-out images" if course.marks else ""
                 show(done, f"step {course.step:,}{valid}")

@@ -6,11 +6,9 @@ from torch import Tensor
 
 def energy_distance(first: Tensor, second: Tensor) -> float:
     """Return the unbiased energy distance of two sets of rows: zero, on average, if they come from one source."""
-
-    def within(rows: Tensor) -> Tensor:
-        return torch.pdist(rows).mean() if len(rows) > 1 else rows.new_zeros(())
-
-    return float(2 * torch.cdist(first, second).mean() - within(first) - within(second))
+    # A single row says nothing of its source's spread, so it is taken to be the other set's.
+    spreads = [float(torch.pdist(rows).mean()) for rows in (first, second) if len(rows) > 1] or [0.0]
+    return 2 * (float(torch.cdist(first, second).mean()) - sum(spreads) / len(spreads))
 
 
 def grey_share(images: Tensor) -> Tensor:

@@ -46,6 +46,12 @@ class Context:
     def tensors(self) -> tuple[Tensor, ...]:
         return (*self.positional, *self.named.values())
 
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        """The shape of one row of each argument, by its place or name."""
+        arguments = [*enumerate(self.positional), *self.named.items()]
+        return {str(name): list(values.shape[1:]) for name, values in arguments}
+
     def __getitem__(self, rows: Any) -> Self:
         return self.each(lambda values: values[rows.cpu() if isinstance(rows, Tensor) else rows])
 

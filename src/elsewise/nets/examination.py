@@ -1,5 +1,6 @@
 """Getting to know a classifier by running it on a few images."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -29,7 +30,10 @@ def working_device(
         try:
             with running(classifier, device):
                 trial(device)
-        except (RuntimeError, TypeError, InputError):
+        except (RuntimeError, TypeError, InputError) as error:
+            with running(classifier, home):
+                trial(home)  # If it fails here too, the GPU was not the cause.
+            warnings.warn(f"The network fails on the GPU ({brief(error)}), so the CPU is used.", stacklevel=2)
             return home
     return device
 
@@ -58,8 +62,13 @@ def _anatomy(runner: Runner, images: Images, rows: np.ndarray, batch: Tensor, co
     reading = _read_outputs(runner, batch, further)
     same_context = context[rows[[0, 0]]]
     taps = find_taps(classifier.net, lambda probe: runner.scores(probe, same_context), batch[0], classifier.layers)
-    shapes = tuple(tuple(values.shape[1:]) for values in context.tensors)
-    return Anatomy(runner.layout, reading, taps, *names_of(classifier, reading), shapes)
+    try:
+        runner.scores(batch[:1], further[:1])
+    except Exception:
+        needs_pairs = True
+    else:
+        needs_pairs = False
+    return Anatomy(runner.layout, reading, taps, *names_of(classifier, reading), context.shapes, needs_pairs)
 
 
 def accepts(classifier: Classifier, batch: Tensor) -> bool:

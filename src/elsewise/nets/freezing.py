@@ -3,11 +3,14 @@
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from elsewise.core.errors import InputError
 
 
 @contextmanager
@@ -16,12 +19,10 @@ def frozen(net: nn.Module, device: torch.device) -> Iterator[None]:
 
     A copy would not do: closures and compiled wrappers inside it would still call the original.
     """
+    if any(not nn.parameter.is_lazy(weight) and weight.is_inference() for weight in net.parameters()):
+        raise InputError("The network was made under torch.inference_mode(), so it has no gradients. Make it outside.")
     with ExitStack() as undo:
-
-        def swap(owner: Any, name: str, value: Any) -> None:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-
+        swap = partial(_swap, undo)
         for module in net.modules():
             # Not eval(), which a module may override to change its weights.
             swap(module, "training", False)
@@ -53,6 +54,8 @@ def private_state(seed: int = 0) -> Iterator[None]:
         undo.enter_context(torch.no_grad())
         for kind in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
             undo.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device().type != "cpu":  # Only then, since the override slows every call.
+            undo.enter_context(torch.device("cpu"))
         torch.set_default_dtype(torch.float32)
         random.seed(seed)
         np.random.seed(seed % 2**32)
@@ -62,16 +65,26 @@ def private_state(seed: int = 0) -> Iterator[None]:
 
 @contextmanager
 def exact_arithmetic(device: torch.device) -> Iterator[None]:
-    """Make a GPU's float32 real float32, and its results repeatable."""
+    """Make float32 real float32, and a GPU's convolutions repeatable."""
+    backends: Any = torch.backends
     with ExitStack() as undo:
+        # torch has an older and a newer way to set precision, and reading the older fails once they are mixed.
+        try:
+            if (precision := torch.get_float32_matmul_precision()) != "highest":
+                undo.callback(torch.set_float32_matmul_precision, precision)
+                torch.set_float32_matmul_precision("highest")
+        except RuntimeError:
+            _swap(undo, backends.cuda.matmul, "fp32_precision", "ieee")
         if device.type == "cuda":
-            cudnn = torch.backends.cudnn
-            for owner, name, value in [
-                (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-                (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
-                (cudnn, "deterministic", True),
-                (cudnn, "benchmark", False),
-            ]:
-                undo.callback(setattr, owner, name, getattr(owner, name))
-                setattr(owner, name, value)
+            try:
+                _swap(undo, backends.cudnn, "allow_tf32", False)
+            except RuntimeError:
+                _swap(undo, backends.cudnn.conv, "fp32_precision", "ieee")
+            _swap(undo, backends.cudnn, "deterministic", True)
+            _swap(undo, backends.cudnn, "benchmark", False)
         yield
+
+
+def _swap(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)

@@ -87,10 +87,13 @@ class Images(ABC):
             )
         return batch
 
-    def check_all(self) -> None:
-        """Read every image, so that a bad one is named before any long work."""
+    def extremes(self) -> tuple[Tensor, Tensor]:
+        """Return each image's least and greatest value. Reading them all names a bad one before any long work."""
+        lows, highs = torch.empty(2, self.count)
         for rows in self.chunks():
-            self.read_checked(rows)
+            values = self.read_checked(rows).flatten(1)
+            lows[rows], highs[rows] = values.amin(1), values.amax(1)
+        return lows, highs
 
     def chunks(self, rows: np.ndarray | None = None, size: int | None = None) -> Iterator[np.ndarray]:
         """Yield `rows`, or all rows, in runs that take little memory."""

@@ -30,8 +30,9 @@ class Anatomy:
     reading: Reading
     taps: tuple[Tap, ...]
     names: tuple[str, ...]
-    label_names: tuple[str, ...] = ()  # Of all the outputs of a multi-label network.
-    context_shapes: tuple[tuple[int, ...], ...] = ()
+    label_names: tuple[str, ...]  # Of all the outputs of a multi-label network.
+    context_shapes: dict[str, list[int]]
+    needs_pairs: bool  # A squeeze() inside a network can make it fail on a batch of one.
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
@@ -41,7 +42,8 @@ class Anatomy:
             tuple(map(Tap.from_stored, stored["taps"])),
             tuple(stored["names"]),
             tuple(stored["label_names"]),
-            tuple(map(tuple, stored["context_shapes"])),
+            stored["context_shapes"],
+            stored["needs_pairs"],
         )
 
     def stored(self) -> dict[str, Any]:
@@ -64,10 +66,9 @@ class Anatomy:
             )
 
     def check_context(self, context: Context) -> None:
-        shapes = tuple(tuple(values.shape[1:]) for values in context.tensors)
-        if shapes != self.context_shapes:
+        if context.shapes != self.context_shapes:
             raise InputError(
-                f"The fit had context rows shaped {list(self.context_shapes)}, and these are {list(shapes)}. "
+                f"The fit had context rows shaped {self.context_shapes}, and these are {context.shapes}. "
                 "Pass context= as it was passed to fit."
             )
 
@@ -136,6 +137,8 @@ class Network:
         self.batch_size = min(2048, max(1, pixels // math.prod(anatomy.shape[1:])))
 
     def scores(self, batch: Tensor, context: Context, pace: Pace = FULL_PRECISION) -> Tensor:
+        if len(batch) == 1 and self.anatomy.needs_pairs:
+            return self.scores(torch.cat([batch, batch]), context[[0, 0]], pace)[:1]
         with mixed_precision(self.device, pace.bf16):
             return self.runner.scores(batch, context, pace.channels_last)
 
@@ -149,7 +152,7 @@ class Network:
                 "Name layers that run for every input, with Classifier(net, layers=...)."
             )
 
-        return scores, [features[tap] for tap in self.anatomy.taps]
+        return scores, [features[tap][: len(batch)] for tap in self.anatomy.taps]
 
     def quickest_pace(self, batch: Tensor, context: Context) -> Pace:
         """Return the speed-ups under which the network still gives nearly the same scores for `batch`."""

@@ -67,6 +67,11 @@ class Reading:
                 "The network's scores were read as probabilities, but some lie outside [0, 1]. "
                 "Say what they are with Classifier(net, outputs='logits') or --outputs logits."
             )
+        if self.kind == "probabilities" and self.label is None and not _sum_to_one(scores):
+            raise InputError(
+                f"The network's {self.outputs} scores lie in [0, 1] but do not sum to one, so it seems to be a "
+                "multi-label network. Choose one label with Classifier(net, label=...) or --label."
+            )
 
     def __str__(self) -> str:
         if self.label is None:
@@ -105,15 +110,10 @@ def kind_of(scores: Tensor) -> Kind:
 
 
 def choose_reading(scores: Tensor, kind: Kind, label: int | None, threshold: float | None) -> Reading:
-    """Return how to read `scores`, or refuse those that could be misread."""
+    """Return how to read `scores`."""
     outputs = scores.shape[1]
     if label is None and outputs == 1:
         label = 0
-    if label is None and kind == "probabilities" and not _sum_to_one(scores):
-        raise InputError(
-            f"The network's {outputs} scores lie in [0, 1] but do not sum to one, as those of a multi-label "
-            "network do. Choose one label with Classifier(net, label=...) or --label."
-        )
     if label is None and threshold is not None:
         raise InputError("A threshold applies to one output. Choose it with label= or --label.")
     return Reading(kind, outputs, label, 0.5 if threshold is None else threshold)

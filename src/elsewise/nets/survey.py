@@ -64,9 +64,11 @@ def true_classes(images: Images, rows: Sequence[int] | np.ndarray, classes: Clas
     """Return each image's labelled class, or -1 where it has none that the classifier knows."""
     labels = [images.labels.get(int(row)) for row in rows]
     numbers: dict[Any, int] = {label: number for number, label in enumerate(_labels_in_order(images, classes))}
+    # Labels 1, 2 and 3 are names, not places, where the classes are called so.
+    by_name = {str(label) for label in images.labels.values()} <= set(classes.names)
     for label in set(labels) - {None, *numbers}:
-        if isinstance(label, str):
-            found = classes.matches(label)
+        if isinstance(label, str) or by_name:
+            found = classes.matches(str(label))
         else:
             found = [int(label)] if isinstance(label, int | float) and label in range(len(classes)) else []
         numbers[label] = found[0] if len(found) == 1 else -1

@@ -6,6 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from elsewise.core.errors import InputError
+
 _FEWEST_LEVELS = 64
 _SLACK = 0.02  # Of a level: what float32 makes of a normalised 16-bit value stays within it.
 
@@ -61,6 +63,19 @@ class Values:
     def from_unit(self, batch: Tensor) -> Tensor:
         return torch.addcmul(by_channel(self.low, batch), batch, self.span(batch))
 
+    def check_scale(self, lows: Tensor, highs: Tensor) -> None:
+        """Refuse images on another scale, given the least and the greatest value of each."""
+        low, high = min(self.low), max(self.high)
+        beyond = float(torch.maximum(low - lows, highs - high).median()) > (high - low) / 2
+        # One image may well be dark, but many together are not.
+        cramped = 0 < float(highs.max() - lows.min()) < (high - low) / (12 if len(lows) >= 8 else 100)
+        if beyond or cramped:
+            raise InputError(
+                f"These images hold values from {lows.min():.4g} to {highs.max():.4g}, but those of the fit held "
+                f"{low:.4g} to {high:.4g}. Bring them to the same scale: pictures are read as [0, 1], and arrays "
+                "as they are."
+            )
+
     def settled(self, edited: Tensor, original: Tensor, whole: bool = False) -> Tensor:
         """Return `edited` as it could be stored: in range, and on the levels that its original is on.
 
@@ -69,7 +84,7 @@ class Values:
         low, high = by_channel(self.low, edited), by_channel(self.high, edited)
         edited = edited.clamp(torch.minimum(low, original), torch.maximum(high, original))
         pending = torch.ones(len(edited), dtype=torch.bool, device=edited.device)
-        pictures = (EIGHT_BITS, SIXTEEN_BITS) if min(self.low) >= 0 and max(self.high) <= 1 else ()
+        pictures = _picture_levels(min(self.low), max(self.high))
         for levels in [WHOLE_NUMBERS] if whole else filter(None, dict.fromkeys([self.levels, *pictures])):
             on = pending & levels.hold(original)
             edited = torch.where(on.view(-1, *[1] * (edited.ndim - 1)), levels.rounded(edited, original), edited)
@@ -80,9 +95,8 @@ class Values:
 
 def find_levels(sample: Tensor) -> Levels | None:
     """Return the levels that some images are on, even if they were normalised afterwards."""
-    in_unit = bool(sample.min() >= 0 and sample.max() <= 1)
-    wide = bool(sample.max() - sample.min() >= _FEWEST_LEVELS)
-    for levels in (EIGHT_BITS, SIXTEEN_BITS) if in_unit else (WHOLE_NUMBERS,) if wide else ():
+    low, high = float(sample.min()), float(sample.max())
+    for levels in [WHOLE_NUMBERS] if high - low >= _FEWEST_LEVELS else _picture_levels(low, high):
         if levels.hold(sample).all():
             return levels
     origins, per_units = [], []
@@ -96,6 +110,12 @@ def find_levels(sample: Tensor) -> Levels | None:
     levels = Levels(tuple(origins), tuple(per_units))
     coarse = max(per_units) * float(sample.abs().max()) < 2**17  # Or else they are float32's own steps.
     return levels if coarse and levels.hold(sample).all() else None
+
+
+def _picture_levels(low: float, high: float) -> list[Levels]:
+    """Return the depths that a picture file in this range can have. Tiny floats would pass for all black."""
+    depths = (EIGHT_BITS, SIXTEEN_BITS) if low >= 0 and high <= 1 else ()
+    return [levels for levels in depths if (high - low) * levels.per_unit[0] >= 4]
 
 
 def by_channel(values: tuple[float, ...], like: Tensor) -> Tensor:

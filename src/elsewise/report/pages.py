@@ -28,11 +28,12 @@ def report(answer: MapAnswer, path: str | os.PathLike[str], *, overwrite: bool =
     """Write a page with the answers, their inputs as every class, and the slides between classes."""
     if not isinstance(answer, MapAnswer) or not len(answer):
         raise InputError("A report is made from an answer with at least one row. Pass what explain() returned.")
-    check_file(Path(path), overwrite)
+    path = Path(path).expanduser()
+    check_file(path, overwrite)
     tally = Tally(answer.explainer)
     tally.add(answer)
-    write_file(Path(path), page(tally.summary(), tally.shown).encode(), overwrite)
-    return Path(path)
+    write_file(path, page(tally.summary(), tally.shown).encode(), overwrite)
+    return path
 
 
 def page(summary: dict[str, Any], shown: MapAnswer) -> str:
