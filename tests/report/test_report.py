@@ -35,6 +35,11 @@ def test_the_page_needs_nothing_else_and_shows_the_answer_itself(maps, images, t
         ew.report(answer, tmp_path / "page.html")
 
 
+def test_with_every_class_as_target_the_grid_still_holds_every_input(maps, images, tmp_path):
+    page = ew.report(maps.explain(images[:30], "all"), tmp_path / "page.html").read_text("utf-8")
+    assert section(page, "grid").count('alt="Input') == 30
+
+
 def test_names_stay_text_and_drift_is_shown(net, images, tmp_path):
     classifier = ew.Classifier(net, classes=['<img src=x onerror="1">', "b", "{{ 7 * 7 }}"], label="b")
     answer = ew.CounterfactualMaps(classifier).fit(images, steps=50, progress=False).explain(images[:3], "present")

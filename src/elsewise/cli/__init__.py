@@ -1,5 +1,6 @@
 """The command line. Each command imports torch only once it runs, so that `--help` answers at once."""
 
+import io
 import signal
 import sys
 import warnings
@@ -38,6 +39,8 @@ def _elsewise(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. It exits with 0 if it ran, and with 2 and one message for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that cannot show a name must not cost the result.
     # As an exception, so that half-written output is cleared away.
     earlier = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:

@@ -26,11 +26,12 @@ def check_folder(folder: Path, overwrite: bool, inputs: Iterable[str | Path | No
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, and the output is a folder. Choose another name.")
-    if folder.resolve() == Path.cwd():
-        raise InputError("The output cannot be the current folder. Name a new folder inside it.")
+    if folder.resolve() == Path.cwd() or folder.resolve().is_mount():
+        raise InputError("The output cannot be the current folder or a mount point. Name a new folder inside it.")
     held = _files_in(folder)
     inventory = folder / INVENTORY
-    ours = {INVENTORY, *inventory.read_text("utf-8").splitlines()} if inventory.is_file() else set()
+    with explained(f"{inventory} is damaged", "Choose a new or empty folder."):
+        ours = {INVENTORY, *json.loads(inventory.read_bytes())} if inventory.is_file() else set()
     if others := sorted(held - ours):
         raise InputError(
             f"{folder} holds other files ({listing(others, 3)}), which are never overwritten. "
@@ -52,7 +53,7 @@ def new_folder(folder: Path, overwrite: bool = False) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
-        (draft / INVENTORY).write_text("\n".join(sorted(_files_in(draft))), "utf-8")
+        (draft / INVENTORY).write_text(as_json(sorted(_files_in(draft))))
         check_folder(folder, overwrite)  # The user may have put files there while we worked.
         earlier = final.rename(_beside(final, "earlier")) if final.exists() else None
         draft.rename(final)

@@ -26,7 +26,7 @@ def list_folder(folder: Path, own_loader: bool) -> Listing:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "__pycache__")))
         found += [f"{parent}{os.sep}{name}" for name in sorted(names) if not name.startswith(".")]
 
     def ending_in(*endings: str) -> list[str]:

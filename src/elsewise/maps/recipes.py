@@ -80,7 +80,7 @@ FAST = Recipe(
     "fast",
     Pyramid(),
     ClassCritic(),
-    Weights(l1=1.65, critic=1.0, adversarial=1.0, classification=0.1, referee=1.7, analogy=0.5, own_class=1.0),
+    Weights(l1=1.7, critic=1.0, adversarial=1.0, classification=0.1, referee=1.7, analogy=0.5, own_class=1.0),
     rate=2e-3,
     betas=(0.5, 0.99),
     relative_size=True,

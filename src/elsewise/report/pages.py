@@ -32,7 +32,7 @@ def report(answer: MapAnswer, path: str | os.PathLike[str], *, overwrite: bool =
     check_file(path, overwrite)
     tally = Tally(answer.explainer)
     tally.add(answer)
-    write_file(path, page(tally.summary(), tally.shown).encode(), overwrite)
+    write_file(path, page(tally.summary(), tally.shown).encode(errors="replace"), overwrite)
     return path
 
 

@@ -35,7 +35,7 @@ def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[d
 
 def write_report(summary: dict[str, Any], shown: MapAnswer, folder: Path) -> None:
     (folder / "summary.json").write_text(as_json(summary), "utf-8")
-    (folder / "report.html").write_text(page(summary, shown), "utf-8")
+    (folder / "report.html").write_text(page(summary, shown), "utf-8", errors="replace")
 
 
 def _npy_bytes(array: np.ndarray) -> bytes:

@@ -56,22 +56,27 @@ def answer_rows(answer: MapAnswer) -> list[dict[str, Any]]:
 
 
 class Tally:
-    """Sums up answers as they come, and keeps a few to show: the first ones, and the first misses."""
+    """Sums up answers as they come, and keeps some to show: from the first inputs, and the first misses."""
 
     def __init__(self, maps: CounterfactualMaps) -> None:
         self.maps = maps
         self.statuses: Counter[Status] = Counter()
         self._shown: list[MapAnswer] = []
+        self._sources: set[int] = set()
         self._misses_shown = 0
         labels = len(maps.fitted.anatomy.label_names)
         self._drift_sum, self._drift_most = torch.zeros(labels), torch.zeros(labels)
 
     def add(self, answer: MapAnswer) -> None:
-        room = max(0, MOST_SHOWN - self.statuses.total())
-        misses = [row for row in range(room, len(answer)) if answer.status[row] == Status.NOT_FOUND]
-        misses = misses[: MOST_MISSES_SHOWN - self._misses_shown]
-        self._misses_shown += len(misses)
-        if rows := [*range(min(room, len(answer))), *misses]:
+        rows, before = [], self.statuses.total()
+        for row, (source, status) in enumerate(zip(answer.source.tolist(), answer.status)):
+            if before + row < MOST_SHOWN or (len(self._sources) < MOST_SHOWN and source not in self._sources):
+                self._sources.add(source)
+                rows.append(row)
+            elif status == Status.NOT_FOUND and self._misses_shown < MOST_MISSES_SHOWN:
+                self._misses_shown += 1
+                rows.append(row)
+        if rows:
             self._shown.append(answer[rows])
         self.statuses.update(answer.status)
         if answer.drift is not None and Status.FOUND in answer.status:
