@@ -139,6 +139,13 @@ def test_the_losses_are_equations_4_to_9(net, images, name, monkeypatch):
     assert checked
 
 
+def test_the_size_term_gives_way_until_the_maps_are_valid(net, images):
+    fast = ew.RECIPES["fast"]
+    heavy = replace(fast, weights=replace(fast.weights, l1=10 * fast.weights.l1))
+    eased, fixed = (fit(net, images, replace(heavy, eases_size=eases), steps=200) for eases in (True, False))
+    assert eased.explain(images, 1).validity > 0.9 > fixed.explain(images, 1).validity
+
+
 def test_on_the_papers_encoder_the_decoder_is_table_s12():
     taps = tuple(Tap("", 0, width, (side, side)) for width, side in [(32, 14), (64, 7), (128, 4), (256, 2)])
     generator = ew.RECIPES["paper"].generator.build(Blueprint((1, 28, 28), taps, 10))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.maps.gist import COMPONENTS, Gist
+from elsewise.maps.gist import COMPONENTS
 from elsewise.maps.lookalikes import Lookalikes
 from elsewise.maps.pool import Pool
 from elsewise.maps.recipes import Recipe
@@ -43,10 +43,10 @@ def batch_size(shape: tuple[int, ...], device: torch.device) -> int:
 class Sampler:
     """Draws images, and a target for each."""
 
-    def __init__(self, pool: Pool, recipe: Recipe, gist: Gist, seed: int, device: torch.device) -> None:
+    def __init__(self, pool: Pool, recipe: Recipe, lookalikes: Lookalikes, seed: int, device: torch.device) -> None:
         self.pool, self.recipe, self.seed, self.device = pool, recipe, seed, device
         self.size = recipe.batch or batch_size(pool.images.layout.shape, device)
-        self.lookalikes = Lookalikes(pool, gist) if recipe.weights.analogy else None
+        self.lookalikes = lookalikes if recipe.weights.analogy else None
         self.counts = pool.counts
         self.rows, self.starts = np.concatenate(pool.members), np.cumsum(self.counts) - self.counts
         self.as_paper = recipe.own_share is None

@@ -162,7 +162,7 @@ def _doubts(marks: Marks, device: torch.device) -> list[str]:
         doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target. {cure}")
     if marks.unrealism > 0.7:
         doubts.append(
-            "Held-out counterfactuals look hardly more like real images of their target than their inputs do, "
-            f"so a map that flips the classifier may be noise. {cure}"
+            "The fit could not confirm that its counterfactuals look more like real images of their target than the "
+            f"inputs do, so a map that flips the classifier may be noise. Look at the pictures. {cure}"
         )
     return doubts

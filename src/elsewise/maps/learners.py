@@ -11,7 +11,9 @@ from elsewise.maps.blueprint import Blueprint, Standardise
 from elsewise.maps.editing import Editor
 from elsewise.maps.gist import build_referee
 from elsewise.maps.losses import Attempt, generator_loss, opponents_loss
-from elsewise.maps.pool import Measures, Pool
+from elsewise.maps.measures import Measures
+from elsewise.maps.pool import Pool
+from elsewise.maps.pressure import Pressure
 from elsewise.maps.pyramid import PyramidGenerator
 from elsewise.maps.recipes import Recipe
 from elsewise.nets.devices import channels_last, has_fast_bf16
@@ -38,7 +40,8 @@ class Learners:
             self.generator.calibrate(self.editor.tapped(first.images, first.context)[1])
         self.average = copy.deepcopy(self.generator).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
-        self.networks = trained.extend([self.average, self.best])
+        self.pressure = Pressure(recipe.eases_size).to(device)
+        self.networks = trained.extend([self.average, self.best, self.pressure])
         self.weights = list(self.generator.parameters())
         opposing = [*self.critic.parameters(), *self.referee.parameters()]
         self.optimisers = [torch.optim.Adam(w, recipe.rate, recipe.betas, fused=True) for w in (self.weights, opposing)]
@@ -46,11 +49,15 @@ class Learners:
 
     def learn(self, batch: Batch, step: int, done: float, rate: float) -> None:
         recipe = self.editor.recipe
-        attempt = Attempt(batch, self.editor, self.critic, self.referee, self.measures, done)
+        attempt = Attempt(batch, self.editor, self.critic, self.referee, self.measures, done, self.pressure.factor)
         with torch.enable_grad():
             self._descend(self.optimisers[0], generator_loss(attempt), rate, recipe.most_gradient)
             if (loss := opponents_loss(attempt)) is not None:
                 self._descend(self.optimisers[1], loss, rate, None)
+        if recipe.eases_size:
+            share, goal = batch.target.max(1)
+            reached = attempt.after[0].argmax(1) == self.editor.known[goal]
+            self.pressure.observe(reached, batch.changes * (share == 1))
         # The average follows closely at first, so that a short fit does not end near its random start.
         torch._foreach_lerp_(self._averaged, self.weights, 1 - min(recipe.averaging, step / (step + 9)))  # type: ignore[arg-type]
 

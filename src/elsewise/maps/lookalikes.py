@@ -17,7 +17,7 @@ class Lookalikes:
     """Holds the gists of some images of each class, and never the images."""
 
     def __init__(self, pool: Pool, gist: Gist) -> None:
-        self.gist = gist.to(CPU)
+        self.gist = gist
         self.rows = [rows[: max(64, MOST_CANDIDATES // len(pool.members))] for rows in pool.members]
         self.gists = [torch.cat([self.gist(part) for part in pool.read_in_parts(rows, CPU)]) for rows in self.rows]
         self.squares = [gists.square().sum(1) for gists in self.gists]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from elsewise.maps.batches import Batch
 from elsewise.maps.editing import Editor
-from elsewise.maps.pool import Measures
+from elsewise.maps.measures import Measures
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Attempt:
     referee: nn.Module
     measures: Measures
     done: float  # The share of the fit that has passed.
+    pressure: Tensor
 
     @cached_property
     def before(self) -> tuple[Tensor, list[Tensor]]:
@@ -67,8 +68,7 @@ class Attempt:
 
 
 def l1(attempt: Attempt) -> Tensor:
-    warm_up = attempt.editor.recipe.size_warm_up
-    return attempt.sizes.mean() * (min(1.0, 0.3 + 0.7 * attempt.done / warm_up) if warm_up else 1.0)
+    return attempt.sizes.mean() * attempt.pressure
 
 
 def l2(attempt: Attempt) -> Tensor:

@@ -1,6 +1,5 @@
-"""The images of a fit: classified once, split, and measured. No image stays in memory."""
+"""The images of a fit: classified once, and split. No image stays in memory."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,15 +9,12 @@ from torch import Tensor
 
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
-from elsewise.maps.gist import Gist, thumbnail
 from elsewise.nets.context import Context
-from elsewise.nets.devices import CPU
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import Survey
 from elsewise.nets.values import Values
 
 MOST_IMAGES = 200_000  # A fit draws this many at random from a larger set.
-MOST_MEASURED = 2048
 
 
 @dataclass(frozen=True)
@@ -72,39 +68,3 @@ def make_pool(
     members = tuple(rows[min(count, len(rows) - 1) :] for rows, count in zip(groups, held))
     targets = tuple(known.index(number) for number in sorted(set(wanted or known)))
     return Pool(images, context, survey.values, tuple(known), targets, members, rows[mixed], places[mixed])
-
-
-@dataclass(frozen=True)
-class Measures:
-    """What lets one set of weights suit any data. Images are in [0, 1]."""
-
-    mean: Tensor
-    spread: float  # The root mean square distance from the mean image.
-    gap: float  # The mean absolute difference between two classes' mean images.
-    gist: Gist
-
-
-def measure(pool: Pool, device: torch.device) -> Measures:
-    """Measure a sample of each class."""
-    most = max(64, min(MOST_MEASURED, 2**26 // math.prod(pool.images.layout.shape)))
-    each = max(2, most // min(len(pool.known), 16))
-    total, squares, count = torch.zeros(()), 0.0, 0
-    gaps, gap_weights, thumbnails = [], [], []
-    previous: Tensor | None = None
-    # The largest classes, each against the next, since the mean of a few images is mostly noise.
-    for place in np.argsort(-pool.counts, kind="stable"):
-        rows, class_total = pool.members[place][:each], torch.zeros(())
-        for batch in pool.read_in_parts(rows, CPU):
-            class_total = class_total + batch.sum(0)
-            squares += float(batch.square().mean()) * len(batch)
-            thumbnails.append(thumbnail(batch))
-        if previous is not None:
-            gaps.append(float((class_total / len(rows) - previous).abs().mean()))
-            gap_weights.append(len(rows))
-        previous, total, count = class_total / len(rows), total + class_total, count + len(rows)
-        if count >= most and gaps:
-            break
-    mean = total / count
-    spread = math.sqrt(max(squares / count - float(mean.square().mean()), 1e-8))
-    gap = max(float(np.average(gaps, weights=gap_weights)), 0.01 * spread)
-    return Measures(mean.to(device), spread, gap, Gist.of(torch.cat(thumbnails)).to(device))

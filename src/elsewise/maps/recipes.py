@@ -41,7 +41,7 @@ class Recipe:
     sees_target: bool = True
     # Measure the map in units of the gap between the classes, so that one weight suits any data.
     relative_size: bool = False
-    size_warm_up: float = 0.0  # The share of the fit over which the L1 weight rises. Too early, it shuts the map.
+    eases_size: bool = False  # Whether the L1 term gives way while the maps miss their targets.
     analogy_until: float = 0.5  # The share of the fit over which that term fades away.
     clips: bool = False  # Whether critic and classifier see the counterfactual clipped to the range.
     most_gradient: float | None = None
@@ -80,11 +80,11 @@ FAST = Recipe(
     "fast",
     Pyramid(),
     ClassCritic(),
-    Weights(l1=1.7, critic=1.0, adversarial=1.0, classification=0.1, referee=1.7, analogy=0.5, own_class=1.0),
+    Weights(l1=1.8, critic=1.0, adversarial=1.0, classification=0.1, referee=1.9, analogy=0.5, own_class=1.0),
     rate=2e-3,
     betas=(0.5, 0.99),
     relative_size=True,
-    size_warm_up=0.2,
+    eases_size=True,
     clips=True,
     most_gradient=5.0,
     averaging=0.99,

@@ -11,7 +11,8 @@ from torch import Tensor
 from elsewise.maps.batches import Sampler
 from elsewise.maps.editing import Editor
 from elsewise.maps.gist import COMPONENTS
-from elsewise.maps.pool import Measures, Pool
+from elsewise.maps.measures import Measures
+from elsewise.maps.pool import Pool
 from elsewise.maps.resampling import resize
 from elsewise.metrics.distances import energy_distance
 

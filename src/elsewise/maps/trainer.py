@@ -11,7 +11,8 @@ from elsewise.maps.batches import Sampler
 from elsewise.maps.budget import Budget
 from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.learners import Learners
-from elsewise.maps.pool import Pool, measure
+from elsewise.maps.measures import measure
+from elsewise.maps.pool import Pool
 from elsewise.maps.recipes import Recipe
 from elsewise.maps.selection import Examiner, Marks
 from elsewise.nets.network import Network
@@ -45,7 +46,7 @@ class Trainer:
     def __init__(self, network: Network, recipe: Recipe, pool: Pool, budget: Budget, seed: int) -> None:
         measures = measure(pool, network.device)
         self.recipe, self.budget = recipe, budget
-        self.sampler = Sampler(pool, recipe, measures.gist, seed, network.device)
+        self.sampler = Sampler(pool, recipe, measures.lookalikes, seed, network.device)
         self.learners = Learners(network, recipe, pool, measures, self.sampler.batch(0))
         self.examiner = Examiner(pool, measures, self.sampler, network.device)
         self.steps_per_epoch = max(1, len(self.sampler.rows) // self.sampler.size)
