@@ -58,16 +58,20 @@ def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whol
     # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead.
     missed = (~reached).nonzero()[:, 0]
     labels = target[missed]
-    for _ in range(REFINING_STEPS if editor.recipe.sees_target else 0):
+    for steps_left in range(REFINING_STEPS if editor.recipe.sees_target else 0, 0, -1):
         if not len(missed):
             break
-        missed_taps = [tap[missed] for tap in taps]
         with torch.enable_grad():
-            edited = editor.edit(unit[missed], missed_taps, labels.requires_grad_(), own[missed])
-            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), largest[missed]).sum()
-            slope = torch.autograd.grad(behind, labels)[0].nan_to_num(0, 0, 0)
-        labels = labels.detach() - REFINING_RATE * F.normalize(slope, dim=1)
-        images, scores, won = finished(editor.edit(unit[missed], missed_taps, labels, own[missed]), missed)
+            edited = editor.edit(unit[missed], [tap[missed] for tap in taps], labels.requires_grad_(), own[missed])
+            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), largest[missed])
+            slope = torch.autograd.grad(behind.sum(), labels)[0].nan_to_num(0, 0, 0)
+        # Give up where even a slope several times as steep would not do it in the steps that are left.
+        hopeful = behind < 4 * steps_left * REFINING_RATE * slope.norm(dim=1)
+        missed, labels = missed[hopeful], (labels.detach() - REFINING_RATE * F.normalize(slope, dim=1))[hopeful]
+        if not len(missed):
+            break
+        edited = editor.edit(unit[missed], [tap[missed] for tap in taps], labels, own[missed])
+        images, scores, won = finished(edited, missed)
         counterfactuals[missed[won]], after[missed[won]], reached[missed[won]] = (images[won], scores[won], True)
         missed, labels = missed[~won], labels[~won]
     return Drawn(counterfactuals, before, after, already, reached)

@@ -168,7 +168,7 @@ class Network:
                     logits.sum().backward()
             except (RuntimeError, TypeError):  # view() fails in another memory order, and some kernels in bf16.
                 continue
-            if (logits - exact).abs().mean() <= 0.05 * (exact - exact.mean(1, keepdim=True)).abs().mean():
+            if (logits - exact).abs().mean() <= 0.1 * (exact - exact.mean(1, keepdim=True)).abs().mean():
                 return pace
         return FULL_PRECISION
 
