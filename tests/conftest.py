@@ -34,7 +34,7 @@ def net(shared_net):
 @pytest.fixture(scope="session")
 def maps(shared_net, images):
     classifier = ew.Classifier(shared_net, classes=["top", "middle", "bottom"])
-    return ew.CounterfactualMaps(classifier).fit(images, steps=120, progress=False)
+    return ew.CounterfactualMaps(classifier).fit(images, steps=300, progress=False)
 
 
 @pytest.fixture(scope="session")

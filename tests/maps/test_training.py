@@ -141,7 +141,7 @@ def test_the_losses_are_equations_4_to_9(net, images, name, monkeypatch):
 
 def test_the_size_term_gives_way_until_the_maps_are_valid(net, images):
     fast = ew.RECIPES["fast"]
-    heavy = replace(fast, weights=replace(fast.weights, l1=10 * fast.weights.l1))
+    heavy = replace(fast, weights=replace(fast.weights, l1=25 * fast.weights.l1))
     eased, fixed = (fit(net, images, replace(heavy, eases_size=eases), steps=200) for eases in (True, False))
     assert eased.explain(images, 1).validity > 0.9 > fixed.explain(images, 1).validity
 

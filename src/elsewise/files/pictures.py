@@ -48,7 +48,7 @@ def as_png(image: np.ndarray) -> bytes | None:
     """Return a PNG that reads back as `image` (channels first), or None if there is none."""
     if image.ndim != 3 or len(image) not in (1, 3):
         return None
-    depths = [np.uint8, np.uint16] if len(image) == 1 else [np.uint8]
+    depths: list[type[np.unsignedinteger]] = [np.uint8, np.uint16] if len(image) == 1 else [np.uint8]
     # Whole numbers are written as they are, so only their own depth gives every image one scale.
     for kind in depths if image.dtype.kind == "f" else [depth for depth in depths if depth == image.dtype]:
         top = np.iinfo(kind).max
