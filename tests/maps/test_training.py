@@ -130,7 +130,9 @@ def test_the_losses_are_equations_4_to_9(net, images, name, monkeypatch):
         )
         for_critic = w.critic * ((critic(x, y) - 1).square().mean() + critic(x + m, y).square().mean()) / 2
         torch.testing.assert_close(losses.generator_loss(attempt), expected, rtol=1e-3, atol=0)
-        torch.testing.assert_close(losses.opponents_loss(attempt), for_critic, rtol=1e-3, atol=0)
+        torch.testing.assert_close(
+            losses.opponents_loss(attempt, attempt.counterfactuals.detach()), for_critic, rtol=1e-3, atol=0
+        )
         checked.append(True)
         return losses.generator_loss(attempt)
 

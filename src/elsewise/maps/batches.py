@@ -53,6 +53,12 @@ class Sampler:
         self.source_odds = self.counts if self.as_paper else np.minimum(self.counts, FULL_CLASS)
         self.is_target = np.isin(np.arange(len(self.counts)), pool.targets)
         self.target_odds = self.is_target * (1 if self.as_paper else self.source_odds)
+        if len(pool.targets) == 1 and recipe.own_share is not None:
+            # Images of the only target have nowhere to go, so they get no more than the share that stays.
+            others = self.source_odds * ~self.is_target
+            self.source_odds = np.where(
+                self.is_target, recipe.own_share, (1 - recipe.own_share) * others / others.sum()
+            )
 
     def batch(self, step: int, done: float = 0.0) -> Batch:
         random = np.random.default_rng([self.seed, step])

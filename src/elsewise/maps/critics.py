@@ -4,11 +4,30 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from elsewise.maps.blueprint import Blueprint, Halving, Standardise, widths_for
 from elsewise.nets.devices import channels_last
+
+
+class Critic(nn.Module):
+    """Takes images and their classes to scores. Its two losses, one value an image, are least squares."""
+
+    takes_mixed_batches = True
+
+    def fooling_loss(self, fake: Tensor, target: Tensor) -> Tensor:
+        """The generator's: counterfactuals should score as real images do."""
+        return (self(fake, target) - 1).square() / 2
+
+    def telling_loss(self, real: Tensor, real_classes: Tensor, fake: Tensor, target: Tensor) -> Tensor:
+        """The critic's own."""
+        if self.takes_mixed_batches:
+            on_real, on_fake = self(torch.cat([real, fake]), torch.cat([real_classes, target])).chunk(2)
+        else:
+            on_real, on_fake = self(real, real_classes), self(fake, target)
+        return ((on_real - 1).square() + on_fake.square()) / 2
 
 
 @dataclass(frozen=True)
@@ -18,13 +37,11 @@ class ClassCritic:
     widths: tuple[int, ...] = (32, 64, 128)
     volume_widths: tuple[int, ...] = (8, 16, 32)
 
-    def build(self, blueprint: Blueprint) -> nn.Module:
+    def build(self, blueprint: Blueprint) -> Critic:
         return _ClassCritic(self, blueprint)
 
 
-class _ClassCritic(nn.Module):
-    takes_mixed_batches = True
-
+class _ClassCritic(Critic):
     def __init__(self, design: ClassCritic, blueprint: Blueprint) -> None:
         super().__init__()
         grids = blueprint.pyramid(coarsest=4 if max(blueprint.size) <= 32 else 7)
@@ -50,11 +67,11 @@ class PaperCritic:
     norm: Literal["batch", "spectral"]
     pooled: bool = False
 
-    def build(self, blueprint: Blueprint) -> nn.Module:
+    def build(self, blueprint: Blueprint) -> Critic:
         return _PaperCritic(self, blueprint)
 
 
-class _PaperCritic(nn.Module):
+class _PaperCritic(Critic):
     def __init__(self, design: PaperCritic, blueprint: Blueprint) -> None:
         super().__init__()
         # Batch statistics are those of the real images or of the counterfactuals, never of both.

@@ -17,7 +17,7 @@ from elsewise.core.version import VERSION
 from elsewise.files.images import PictureFormat, loaded_pattern
 from elsewise.maps.blueprint import Blueprint
 from elsewise.maps.learners import placed, plain_copies
-from elsewise.maps.recipes import Recipe
+from elsewise.maps.recipes import DESIGNS, Recipe
 from elsewise.nets.classifier import Classifier, Normalise
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU
@@ -49,6 +49,12 @@ class Fitted:
 
 
 def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
+    for design in (fitted.recipe.generator, fitted.recipe.critic):
+        if type(design) not in DESIGNS.values():
+            raise InputError(
+                f"The recipe's {type(design).__name__} is not one of Elsewise's own designs, so a saved explainer "
+                "could not be opened again. Use these maps without saving, or keep the fit with checkpoint=."
+            )
     context = fitted.blank_context
     tensors = {f"generator/{name}": value for name, value in fitted.generator.state_dict().items()}
     tensors |= {f"context/{place}": values for place, values in enumerate(context.tensors)}

@@ -50,9 +50,13 @@ class Learners:
     def learn(self, batch: Batch, step: int, done: float, rate: float) -> None:
         recipe = self.editor.recipe
         attempt = Attempt(batch, self.editor, self.critic, self.referee, self.measures, done, self.pressure.factor)
+        generator_learns = step % recipe.critic_steps == 0
+        with torch.set_grad_enabled(generator_learns):
+            if generator_learns:
+                self._descend(self.optimisers[0], generator_loss(attempt), rate, recipe.most_gradient)
+            fake = attempt.counterfactuals.detach()
         with torch.enable_grad():
-            self._descend(self.optimisers[0], generator_loss(attempt), rate, recipe.most_gradient)
-            if (loss := opponents_loss(attempt)) is not None:
+            if (loss := opponents_loss(attempt, fake)) is not None:
                 self._descend(self.optimisers[1], loss, rate, None)
         if recipe.eases_size:
             share, goal = batch.target.max(1)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from elsewise.maps.batches import Batch
+from elsewise.maps.critics import Critic
 from elsewise.maps.editing import Editor
 from elsewise.maps.measures import Measures
 
@@ -20,7 +21,7 @@ class Attempt:
 
     batch: Batch
     editor: Editor
-    critic: nn.Module
+    critic: Critic
     referee: nn.Module
     measures: Measures
     done: float  # The share of the fit that has passed.
@@ -59,10 +60,6 @@ class Attempt:
             return self.editor.tapped(self.counterfactuals, self.batch.context)
         return self.editor.logits(self.counterfactuals, self.batch.context), []
 
-    def criticised(self, images: Tensor, classes: Tensor) -> Tensor:
-        with self.editor.autocast():
-            return self.critic(images, classes)
-
     def refereed(self, images: Tensor, noise: Tensor, classes: Tensor) -> Tensor:
         return F.cross_entropy(self.referee(self.measures.gist(images) + noise), classes, reduction="none")
 
@@ -76,9 +73,9 @@ def l2(attempt: Attempt) -> Tensor:
 
 
 def adversarial(attempt: Attempt) -> Tensor:
-    """Least squares: the counterfactuals should score as real images do."""
-    scores = attempt.criticised(attempt.counterfactuals, attempt.batch.target)
-    return ((scores - 1).square() * attempt.batch.changes).mean() / 2
+    fake = attempt.counterfactuals
+    with attempt.editor.autocast():
+        return (attempt.critic.fooling_loss(fake, attempt.batch.target) * attempt.batch.changes).mean()
 
 
 def cycle(attempt: Attempt) -> Tensor:
@@ -129,20 +126,14 @@ def generator_loss(attempt: Attempt) -> Tensor:
     return torch.stack([getattr(weights, n) * term(attempt) for n, term in TERMS.items() if getattr(weights, n)]).sum()
 
 
-def opponents_loss(attempt: Attempt) -> Tensor | None:
+def opponents_loss(attempt: Attempt, fake: Tensor) -> Tensor | None:
     """Return the loss of the critic and the referee, or None if the recipe uses neither."""
-    batch, weights, fake = attempt.batch, attempt.editor.recipe.weights, attempt.counterfactuals.detach()
+    batch, weights = attempt.batch, attempt.editor.recipe.weights
     losses = []
     if weights.critic and weights.adversarial:
-        if attempt.critic.takes_mixed_batches:
-            both = attempt.criticised(torch.cat([batch.real, fake]), torch.cat([batch.real_classes, batch.target]))
-            on_real, on_fake = both.chunk(2)
-        else:
-            on_real, on_fake = (
-                attempt.criticised(batch.real, batch.real_classes),
-                attempt.criticised(fake, batch.target),
-            )
-        losses.append(weights.critic * (((on_real - 1).square() + on_fake.square()) * batch.changes).mean() / 2)
+        with attempt.editor.autocast():
+            telling = attempt.critic.telling_loss(batch.real, batch.real_classes, fake, batch.target)
+        losses.append(weights.critic * (telling * batch.changes).mean())
     if weights.referee:
         real, classes = torch.cat([batch.real, batch.images]), torch.cat([batch.real_classes, batch.own])
         losses.append(attempt.refereed(real, batch.noise.flatten(0, 1), classes).mean())

@@ -1,12 +1,25 @@
 """Recipes: all that sets one way of fitting maps apart from another. There is one trainer."""
 
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeVar
+
+from torch import nn
 
 from elsewise.core.errors import InputError, listing
-from elsewise.maps.critics import ClassCritic, PaperCritic
+from elsewise.maps.blueprint import Blueprint
+from elsewise.maps.critics import ClassCritic, Critic, PaperCritic
 from elsewise.maps.pyramid import Pyramid
 from elsewise.maps.unet import UNet
+
+Built = TypeVar("Built", bound=nn.Module, covariant=True)
+# A saved explainer names its designs and holds no code, so only these can be opened again.
+DESIGNS = {kind.__name__: kind for kind in (Pyramid, UNet, ClassCritic, PaperCritic)}
+
+
+class Design(Protocol[Built]):
+    """A frozen dataclass that builds one of a fit's networks."""
+
+    def build(self, blueprint: Blueprint) -> Built: ...
 
 
 @dataclass(frozen=True)
@@ -29,8 +42,8 @@ class Recipe:
     """Networks, losses and schedule. Vary one with `dataclasses.replace` or `without`."""
 
     name: str
-    generator: Pyramid | UNet
-    critic: ClassCritic | PaperCritic
+    generator: Design[nn.Module]
+    critic: Design[Critic]
     weights: Weights
     rate: float
     betas: tuple[float, float] = (0.9, 0.999)
@@ -50,6 +63,7 @@ class Recipe:
     # images as they come, and any target alike.
     own_share: float | None = None
     mixture_share: float = 0.0
+    critic_steps: int = 1  # The generator learns in one step of so many.
 
     def without(self, *terms: str) -> Self:
         """Return the recipe with loss terms switched off. `target` hides the target from the generator."""
@@ -70,8 +84,7 @@ class Recipe:
         def tupled(values: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k != "design"}
 
-        designs = {kind.__name__: kind for kind in (Pyramid, UNet, ClassCritic, PaperCritic)}
-        parts = {part: designs[stored[part]["design"]](**tupled(stored[part])) for part in ("generator", "critic")}
+        parts = {part: DESIGNS[stored[part]["design"]](**tupled(stored[part])) for part in ("generator", "critic")}
         settings: dict[str, Any] = tupled(stored) | parts | {"weights": Weights(**stored["weights"])}
         return cls(**settings)
 
