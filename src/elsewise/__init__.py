@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from elsewise.maps.explainer import CounterfactualMaps, load
     from elsewise.maps.recipes import RECIPES, Recipe
     from elsewise.nets.classifier import Classifier, Normalise
-    from elsewise.report.pages import report
+    from elsewise.report.dispatch import report
 
 __version__ = VERSION
 __all__ = [

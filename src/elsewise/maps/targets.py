@@ -11,6 +11,7 @@ from torch import Tensor
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
 from elsewise.nets.inputs import as_tensor
+from elsewise.nets.targets import read_classes
 
 EVERY_CLASS = "all"
 
@@ -64,9 +65,7 @@ def _weights(target: Any, count: int, classes: Classes) -> Tensor:
         return _checked_mixture(mixture)
     if isinstance(target, Tensor | np.ndarray):
         target = target.tolist()
-    if isinstance(target, str) or not isinstance(target, Sequence):
-        return one_hot([classes.find(target)], classes)
-    if target and isinstance(target[0], Sequence | Tensor | np.ndarray) and not isinstance(target[0], str):
+    if isinstance(target, Sequence) and target and _is_row(target[0]):
         rows = [as_tensor(row).float() for row in target]
         if len(rows) not in (1, count) or any(row.shape != (len(classes),) for row in rows):
             raise InputError(
@@ -74,12 +73,12 @@ def _weights(target: Any, count: int, classes: Classes) -> Tensor:
                 "for each image, a share for every class."
             )
         return _checked_mixture(torch.stack(rows))
-    if len(target) != count:
-        raise InputError(
-            f"There are {len(target)} targets for {count} images. Give one class, one for each image, "
-            "or a mixture such as {3: 0.7, 8: 0.3}."
-        )
-    return one_hot([classes.find(each) for each in target], classes)
+    cure = "one class, one for each image, or a mixture such as {3: 0.7, 8: 0.3}"
+    return one_hot(read_classes(target, count, classes, cure), classes)
+
+
+def _is_row(item: Any) -> bool:
+    return isinstance(item, Sequence | Tensor | np.ndarray) and not isinstance(item, str)
 
 
 def _checked_mixture(weights: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ class _Room(ModuleType):
     """`elsewise.report` names both this package and the public function, so the package can be called."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        from elsewise.report.pages import report
+        from elsewise.report.dispatch import report
 
         return report(*arguments, **options)
 

@@ -1,22 +1,15 @@
-"""The report: one HTML file that needs nothing else."""
+"""The page for counterfactual maps."""
 
-import base64
 import math
-import os
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from elsewise.core.errors import InputError
 from elsewise.core.status import Status
-from elsewise.core.storage import check_file, write_file
-from elsewise.core.version import VERSION
-from elsewise.files.pictures import png_bytes
 from elsewise.maps.answer import MapAnswer, joined
 from elsewise.maps.targets import each_to_each, one_hot
 from elsewise.report import figures
+from elsewise.report.rendering import data_uri, render
 from elsewise.report.summaries import Tally, answer_rows
 
 # The grid and the slides are further answers, so large images get fewer of them.
@@ -24,38 +17,25 @@ GRID_PIXELS, FEWEST_CELLS, MOST_GRID_CLASSES = 2**19, 16, 20
 SLIDE_STEPS, MOST_SLIDES = 9, 8
 
 
-def report(answer: MapAnswer, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-    """Write a page with the answers, their inputs as every class, and the slides between classes."""
-    if not isinstance(answer, MapAnswer) or not len(answer):
-        raise InputError("A report is made from an answer with at least one row. Pass what explain() returned.")
-    path = Path(path).expanduser()
-    check_file(path, overwrite)
+def answer_page(answer: MapAnswer) -> str:
+    """Return a page with the answers, their inputs as every class, and the slides between classes."""
     tally = Tally(answer.explainer)
     tally.add(answer)
-    write_file(path, page(tally.summary(), tally.shown).encode(errors="replace"), overwrite)
-    return path
+    return page(tally.summary(), tally.shown)
 
 
 def page(summary: dict[str, Any], shown: MapAnswer) -> str:
     cells = max(FEWEST_CELLS, GRID_PIXELS // math.prod(shown.explainer.fitted.anatomy.shape[1:]))
     (grid, columns), slides = _grid(shown, cells), _slides(shown, cells)
     scale = max(figures.map_scale(part) for part in (shown, grid, slides) if part is not None)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("elsewise.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("maps.html").render(
+    return render(
+        "maps.html",
         summary=summary,
         answers=_drawn(shown, scale),
         grid=_in_runs(_drawn(grid, scale), columns),
         slides=_in_runs(_drawn(slides, scale), SLIDE_STEPS) if slides else [],
         scale=scale,
-        colours=[figures.DARKER, figures.UNCHANGED, figures.BRIGHTER],
         large=cells == FEWEST_CELLS,
-        version=VERSION,
     )
 
 
@@ -102,7 +82,7 @@ def _drawn(answer: MapAnswer, scale: float) -> list[dict[str, Any]]:
         row["slice"], row["probabilities_after"] = drawn.slice, answer.probabilities_after[number]
         row["target_number"] = int(answer.target[number])
         for part in ("input", "map", "counterfactual"):
-            row[part] = "data:image/png;base64," + base64.b64encode(png_bytes(getattr(drawn, part))).decode()
+            row[part] = data_uri(getattr(drawn, part))
     return rows
 
 

@@ -1,15 +1,12 @@
 """A results folder: `report.html`, `summary.json`, and each map and counterfactual as a file."""
 
-import io
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from elsewise.core.storage import as_json
 from elsewise.files.pictures import as_png
 from elsewise.maps.answer import MapAnswer
 from elsewise.nets.inputs import Layout
+from elsewise.report.folders import npy_bytes, write_into, write_summary_and_page
 from elsewise.report.pages import page
 from elsewise.report.summaries import answer_rows
 
@@ -24,28 +21,14 @@ def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[d
     for number, row in enumerate(rows):
         name = f"{row['name']}.to-{int(answer.target[number])}" if several_each else row["name"]
         png = as_png(pictures[number])
-        row["map"] = _write(folder, f"maps/{name}.npy", _npy_bytes(answer.maps[number].numpy()))
+        row["map"] = write_into(folder, f"maps/{name}.npy", npy_bytes(answer.maps[number].numpy()))
         row["counterfactual"] = (
-            _write(folder, f"counterfactuals/{name}.png", png)
+            write_into(folder, f"counterfactuals/{name}.png", png)
             if png
-            else _write(folder, f"counterfactuals/{name}.npy", _npy_bytes(answer.counterfactuals[number].numpy()))
+            else write_into(folder, f"counterfactuals/{name}.npy", npy_bytes(answer.counterfactuals[number].numpy()))
         )
     return rows
 
 
 def write_report(summary: dict[str, Any], shown: MapAnswer, folder: Path) -> None:
-    (folder / "summary.json").write_text(as_json(summary), "utf-8")
-    (folder / "report.html").write_text(page(summary, shown), "utf-8", errors="replace")
-
-
-def _npy_bytes(array: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    return buffer.getvalue()
-
-
-def _write(folder: Path, name: str, content: bytes) -> str:
-    path = folder / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return name
+    write_summary_and_page(folder, summary, page(summary, shown))

@@ -1,0 +1,42 @@
+"""Images and signed maps as pixels to look at."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+# Blue and orange, which colour-blind readers can tell apart.
+NEGATIVE, ZERO, POSITIVE = (33, 102, 172), (247, 247, 247), (214, 96, 0)
+MOST_SIDE = 256
+
+
+def picture(image: Tensor) -> np.ndarray:
+    """Return an image in [0, 1], shaped (C, H, W), as RGB."""
+    return _pixels(255 * (image if len(image) == 3 else image.mean(0).expand(3, -1, -1)).movedim(0, -1))
+
+
+def signed(values: Tensor) -> np.ndarray:
+    """Return a map in [−1, 1], shaped (C, H, W), as RGB."""
+    # The strongest channel, because a change of hue cancels in the mean.
+    strongest = values.gather(0, values.abs().argmax(0, keepdim=True))[0, ..., None].clamp(-1, 1)
+    negative, zero, positive = torch.tensor([NEGATIVE, ZERO, POSITIVE], dtype=torch.float32)
+    return _pixels(zero + strongest.abs() * (torch.where(strongest > 0, positive, negative) - zero))
+
+
+def strongest_slice(volume: Tensor) -> int:
+    """Return the slice, along the first axis of a map shaped (C, D, H, W), that holds most of it."""
+    totals = volume.abs().sum((0, 2, 3))
+    return int(totals.argmax()) if totals.any() else len(totals) // 2
+
+
+def fitted_into(pixels: np.ndarray, side: int) -> Image.Image:
+    """Return a picture whose longer side is `side`, with its pixels left sharp."""
+    zoom = side / max(pixels.shape[:2])
+    size = (max(1, round(pixels.shape[1] * zoom)), max(1, round(pixels.shape[0] * zoom)))
+    return Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST)
+
+
+def _pixels(values: Tensor) -> np.ndarray:
+    small = Image.fromarray(values.round().clamp(0, 255).byte().numpy())
+    small.thumbnail((MOST_SIDE, MOST_SIDE))
+    return np.asarray(small)
