@@ -1,1 +1,1 @@
-"""Demo data, with its small classifiers."""
+"""Demo data and data with known answers, with their small classifiers."""

@@ -1,14 +1,14 @@
 """6,000 real MNIST digits (see mnist_6000.txt for their credit), and a small classifier for them."""
 
-from collections.abc import Callable
 from importlib.resources import files
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from elsewise.nets.freezing import private_state
+from elsewise.datasets.training import train_classifier
+
+__all__ = ["build", "load_digits", "train_classifier"]
 
 
 def load_digits() -> tuple[Tensor, Tensor]:
@@ -28,21 +28,3 @@ def build(classes: int = 10, widths: tuple[int, ...] = (16, 32, 64)) -> nn.Modul
     ]  # fmt: skip
     side = -(-28 // 2 ** len(widths))
     return nn.Sequential(*stages, nn.Flatten(), nn.Dropout(0.25), nn.Linear(widths[-1] * side**2, classes))
-
-
-def train_classifier(
-    factory: Callable[[], nn.Module], images: Tensor, labels: Tensor, steps: int, seed: int = 0
-) -> nn.Module:
-    """Build a network and train it on batches of 64."""
-    with private_state(seed), torch.enable_grad():
-        net = factory()
-        optimiser = torch.optim.AdamW(net.parameters(), fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
-        for _ in range(steps):
-            rows = torch.randint(len(images), (64,))
-            optimiser.zero_grad()
-            F.cross_entropy(net(images[rows]), labels[rows]).backward()
-            optimiser.step()
-            schedule.step()
-        optimiser.zero_grad()
-    return net.eval()
