@@ -9,13 +9,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
 from torch.utils.data import TensorDataset
 
 import elsewise as ew
-from elsewise.datasets.digits import train_classifier
+from elsewise.datasets.training import train_classifier
 
 CACHE = Path("build/benchmarks")
+FIGURES = (
+    "validity", "fragile", "judge_agrees", "judge_on_real", "second_network_agrees", "second_network_on_real",
+    "l1", "l1_ratio", "own_class_l1", "frechet", "frechet_floor",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,22 +64,11 @@ def trained(name, factory, data, steps, seed=0):
     return net.eval()
 
 
-def second_network(classes):
-    """A judge of another build than the classifiers: large kernels, pooling and no batch norm."""
-    stages = [layer for a, b in [(1, 16), (16, 32)] for layer in (nn.Conv2d(a, b, 5), nn.ReLU(), nn.MaxPool2d(2))]
-    return nn.Sequential(*stages, nn.Flatten(), nn.Linear(512, 128), nn.ReLU(), nn.Linear(128, classes))
-
-
 @torch.no_grad()
 def measured(maps, data, picture):
     """Return the figures of fitted maps on the test images, and draw some of them."""
     images, labels = data.test.tensors
-    judge = trained("judge", lambda: second_network(len(maps.classes)), data, 1500, seed=1)
-    agreed = []
-    figures = ew.evaluate(
-        maps, data.test, reference=data.train, progress=False,
-        watch=lambda answer: agreed.append(judge(answer.counterfactuals).argmax(1) == answer.target),
-    )  # fmt: skip
+    figures = ew.evaluate(maps, data.test, reference=data.train, progress=False)
     target = (maps.classifier.net(images).argmax(1) + 1) % len(maps.classes)
     started = time.perf_counter()
     answer = maps.explain(images, target)
@@ -88,15 +80,11 @@ def measured(maps, data, picture):
         "steps": record["steps"],
         "kept_step": record["held_out"]["step"],
         "seconds": record["seconds"],
-        **{
-            key: figures[key] for key in ("validity", "judge_agrees", "judge_on_real", "l1", "l1_ratio", "own_class_l1")
-        },
-        "second_network_agrees": float(torch.cat(agreed).float().mean()),
-        "second_network_on_real": float((judge(images).argmax(1) == labels).float().mean()),
+        **{key: figures[key] for key in FIGURES},
         "grey_ratio": figures["grey_share"] / figures["real_grey_share"],
         "explained_per_second": per_second,
     }
 
 
 def show(title, figures):
-    print(title, json.dumps({key: round(value, 4) for key, value in figures.items()}), flush=True)
+    print(title, json.dumps({key: value and round(value, 4) for key, value in figures.items()}), flush=True)

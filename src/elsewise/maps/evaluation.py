@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
@@ -16,14 +16,17 @@ from elsewise.core.status import Status
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
 from elsewise.maps.explainer import CounterfactualMaps
+from elsewise.maps.pairs import Pairs
+from elsewise.maps.reference import Reference, labels_of
+from elsewise.maps.second_opinion import SecondOpinion
 from elsewise.maps.targets import Questions, one_hot
 from elsewise.metrics.distances import grey_share
 from elsewise.metrics.judges import NeighbourJudge
-from elsewise.nets.inputs import Images
-from elsewise.nets.survey import true_classes
+from elsewise.metrics.second_network import SecondNetwork, SmallNetwork, given_network
+from elsewise.nets.classifier import Classifier, as_classifier
 
-MOST_REFERENCE_VALUES = 2**26
 MOST_COMPARED = 2000  # With the nearest real image, which is the slow figure.
+WEAK_JUDGE = 0.75
 
 
 def evaluate(
@@ -31,6 +34,8 @@ def evaluate(
     images: Any,
     *,
     reference: Any = None,
+    pairs: Any = None,
+    judge: nn.Module | Classifier | None = None,
     context: Any = None,
     size: int | tuple[int, int] | None = None,
     seed: int = 0,
@@ -39,59 +44,76 @@ def evaluate(
 ) -> dict[str, Any]:
     """Turn each image into a random other class, and return validity, realism and size as plain data.
 
-    `reference` holds the real images for the judge and for the nearest-image baseline. By default they are
-    `images`, none of which votes on itself. Their labels are used if all have one, and else the classifier's
-    decisions. `watch` is given the answers as they come.
+    Args:
+        reference: Real images for the judges and the distances. By default they are `images`, none of which
+            helps to judge itself. Their labels are used if all have one, and else the classifier's decisions.
+        pairs: For each image, the same subject in another class: in the same order, or in a folder under the
+            same name. Their differences are the true maps, and add the NCC of each direction.
+        judge: A network trained apart, on the same classes. By default a small one is trained on the reference.
+        watch: Is given the answers as they come.
     """
-    random = np.random.default_rng(seed)
+    random, shown = np.random.default_rng(seed), Progress(progress)
     with maps.sitting(images, context, size) as sitting:
-        real = sitting if reference is None else replace(sitting, images=maps.opened(reference, size))
-        real_rows = random.permutation(len(real.images))[
-            : max(8, MOST_REFERENCE_VALUES // math.prod(real.images.layout.shape))
-        ]
-        real_classes, labelled = _labels(real.images, real_rows, maps), True
-        if real_classes is None:
-            if reference is not None and sitting.context.tensors:
-                raise InputError("Without their context the reference images cannot be classified. Give them labels.")
-            real_classes, labelled = real.predicted(real_rows), False
-        judge = NeighbourJudge(_read_all(real.images, real_rows), real_classes)
-        barred = torch.full((len(sitting.images),), -1)
-        if reference is None:
-            barred[real_rows] = torch.arange(len(real_rows))
+        paired = None if pairs is None else Pairs.of(sitting, maps.opened(pairs, size), (images, pairs))
+        real = Reference.of(sitting, None if reference is None else maps.opened(reference, size), random)
         own = sitting.predicted()
-        truth = _labels(sitting.images, np.arange(len(own)), maps) if labelled else None
-        figures = _measure(
-            sitting, judge, barred, own, own if truth is None else truth, random, Progress(progress), watch
-        )
-        own_class_l1 = _own_class_l1(sitting, own)
-    target = figures.pop("target")
+        labels = labels_of(sitting, np.arange(len(own))) if real.labelled else None
+        questions = _questions(sitting, own, random)
+        compared = torch.from_numpy(random.permutation(len(own)) < MOST_COMPARED)
+        with _second_network(judge, sitting, real, seed) as network:
+            opinion = SecondOpinion(network, real, own if labels is None else labels, random)
+            figures = _measure(sitting, questions, real, opinion, compared, shown, watch)
+            target = figures.pop("target")
+            distances = opinion.distances(sitting, targets := target.unique().tolist())
+        summary = _means(figures) | {"own_class_l1": _own_class_l1(sitting, own)}
+        second, remarks = opinion.summary(distances)
+        correlations, on_pairs = paired.figures(shown) if paired else ({}, [])
     by_target = [
-        {"class": k, "name": maps.classes[k], **_means({key: values[target == k] for key, values in figures.items()})}
-        for k in target.unique().tolist()
+        {"class": k, "name": maps.classes[k], **_means({key: v[target == k] for key, v in figures.items()}), **more}
+        for k, more in zip(targets, distances)
     ]
-    judged_by = {"reference_images": len(real_rows), "reference_classes": "labels" if labelled else "the classifier"}
-    return _means(figures) | {"own_class_l1": own_class_l1} | judged_by | {"by_target": by_target}
+    return {
+        **summary,
+        **second,
+        **correlations,
+        "reference_images": len(real.images),
+        "reference_classes": "labels" if real.labelled else "the classifier",
+        "by_target": by_target,
+        "remarks": _on_the_judges(summary, real, targets) + remarks + on_pairs,
+    }
 
 
-def _measure(
-    sitting: Sitting,
-    judge: NeighbourJudge,
-    barred: Tensor,
-    own: Tensor,
-    truth: Tensor,
-    random: np.random.Generator,
-    progress: Progress,
-    watch: Callable[[MapAnswer], object],
-) -> dict[str, Tensor]:
-    """Return each figure for each image that has another class to turn into."""
-    fitted, layout = sitting.explainer.fitted, sitting.images.layout
+def _questions(sitting: Sitting, own: Tensor, random: np.random.Generator) -> Questions:
+    """Draw another class for each image that has one to turn into."""
+    fitted = sitting.explainer.fitted
     choices = torch.tensor(fitted.targets)
     rows = np.flatnonzero((own[:, None] != choices).any(1))
     if not len(rows):
         raise InputError("Every image has the only target class already. Give images of other classes.")
     chances = torch.from_numpy(random.random((len(rows), len(choices)))) - (own[rows, None] == choices).double()
-    questions = Questions(rows, one_hot(choices[chances.argmax(1)], fitted.anatomy.classes))
-    compared = torch.from_numpy(random.permutation(len(own)) < MOST_COMPARED)
+    return Questions(rows, one_hot(choices[chances.argmax(1)], fitted.anatomy.classes))
+
+
+def _second_network(
+    judge: nn.Module | Classifier | None, sitting: Sitting, real: Reference, seed: int
+) -> AbstractContextManager[SecondNetwork]:
+    if judge is None:
+        return nullcontext(SmallNetwork(real.images[: real.taught], real.classes[: real.taught], seed))
+    return given_network(as_classifier(judge), sitting.editor.network, sitting.images)
+
+
+def _measure(
+    sitting: Sitting,
+    questions: Questions,
+    real: Reference,
+    opinion: SecondOpinion,
+    compared: Tensor,
+    progress: Progress,
+    watch: Callable[[MapAnswer], object],
+) -> dict[str, Tensor]:
+    """Return each figure for each question."""
+    fitted, layout = sitting.explainer.fitted, sitting.images.layout
+    judge = NeighbourJudge(real.images, real.classes)
     figures: dict[str, list[Tensor]] = defaultdict(list)
     with progress.task("Evaluating") as show:
         for answer in sitting.answers(questions):
@@ -102,15 +124,17 @@ def _measure(
             for key, values in {
                 "target": answer.target,
                 "validity": torch.tensor([status == Status.FOUND for status in answer.status]),
-                "judge_agrees": judge.vote(after, barred[answer.source]) == answer.target,
-                "judge_on_real": judge.vote(before, barred[answer.source]) == truth[answer.source],
+                "fragile": torch.tensor([status == Status.FRAGILE for status in answer.status]),
+                "judge_agrees": judge.vote(after, real.places[answer.source]) == answer.target,
+                "judge_on_real": judge.vote(before, real.places[answer.source]) == opinion.truth[answer.source],
+                **opinion.add(answer.source, answer.target, before, after),
                 "l1": answer.maps.abs().flatten(1).mean(1),
                 "nearest_real_l1": nearest,
                 "grey_share": grey_share(fitted.values.to_unit(after)),
                 "real_grey_share": grey_share(fitted.values.to_unit(before)),
             }.items():
                 figures[key].append(values)
-            show((int(answer.source[-1]) + 1) / len(own), "")
+            show((int(answer.source[-1]) + 1) / len(compared), "")
     return {key: torch.cat(parts) for key, parts in figures.items()}
 
 
@@ -129,13 +153,19 @@ def _means(figures: dict[str, Tensor]) -> dict[str, Any]:
     return {"images": len(compared)} | {key: mean if math.isfinite(mean) else None for key, mean in means.items()}
 
 
-def _labels(images: Images, rows: np.ndarray, maps: CounterfactualMaps) -> Tensor | None:
-    classes = true_classes(images, rows, maps.fitted.anatomy.classes)
-    return torch.from_numpy(classes) if (classes >= 0).all() else None
-
-
-def _read_all(images: Images, rows: np.ndarray) -> Tensor:
-    held = torch.empty(len(rows), *images.layout.shape)
-    for part in images.chunks(np.arange(len(rows))):
-        held[part] = images.read(rows[part])
-    return held
+def _on_the_judges(summary: dict[str, Any], real: Reference, targets: list[int]) -> list[str]:
+    """Return why a judge's figure may mislead."""
+    remarks = [
+        f"{who} is right on only {summary[key]:.0%} of the real images, so {what} little."
+        for key, who, what in [
+            ("judge_on_real", "The vote", "its verdict says"),
+            ("second_network_on_real", "The second network", "its verdict and the Fréchet distance say"),
+        ]
+        if summary[key] is not None and summary[key] < WEAK_JUDGE
+    ]
+    if absent := len(set(targets) - set(real.classes[: real.taught].tolist())):
+        remarks.append(
+            f"The reference has few or no images of {absent:,} of the targets, and a judge that learns from it "
+            "cannot agree with those. Give reference images of every class."
+        )
+    return remarks
