@@ -1,15 +1,13 @@
 """The answer to "what would these images look like as that class?"."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from elsewise.core.status import Status, validity_of
 from elsewise.nets.context import Context
+from elsewise.nets.rows import chosen_rows
 
 if TYPE_CHECKING:
     from elsewise.maps.explainer import CounterfactualMaps
@@ -19,7 +17,8 @@ if TYPE_CHECKING:
 class MapAnswer:
     """One row for each question, on the CPU. `inputs + maps` is `counterfactuals`.
 
-    A row that is `not_found` holds the generator's attempt, which the classifier did not accept.
+    A row that is `not_found` holds the generator's attempt, which the classifier did not accept. One that is
+    `fragile` holds an attempt that flips the classifier only as noise does.
     """
 
     inputs: Tensor
@@ -37,7 +36,9 @@ class MapAnswer:
     # For a multi-label network, the change in each label's probability; the explained label's is left at zero.
     drift: Tensor | None
     context: Context
+    within: Tensor | None  # The mask that confined each change, with channels first.
     explainer: "CounterfactualMaps"
+    whole: "MapAnswer | None" = None  # Of decisive parts, the answer that they were taken from.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -53,14 +54,7 @@ class MapAnswer:
 
     def __getitem__(self, which: Any) -> Self:
         """Return some rows as an answer of their own."""
-        rows = np.atleast_1d(np.arange(len(self))[np.asarray(which) if isinstance(which, Tensor) else which])
-        parts: dict[str, Any] = {}
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), Tensor | Context):
-                parts[field.name] = value[rows]
-            elif isinstance(value, list):
-                parts[field.name] = [value[row] for row in rows]
-        return replace(self, **parts)
+        return chosen_rows(self, which)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{self.status.count(status)} {status}" for status in Status if status in self.status)
@@ -70,17 +64,3 @@ class MapAnswer:
         from elsewise.report.figures import answer_picture
 
         return answer_picture(self)
-
-
-def joined(answers: Sequence[MapAnswer]) -> MapAnswer:
-    """Return the rows of several answers as one."""
-    if len(answers) == 1:
-        return answers[0]
-    parts: dict[str, Any] = {"context": Context.joined([answer.context for answer in answers])}
-    for field in fields(MapAnswer):
-        values = [getattr(answer, field.name) for answer in answers]
-        if isinstance(values[0], Tensor):
-            parts[field.name] = torch.cat(values)
-        elif isinstance(values[0], list):
-            parts[field.name] = [item for value in values for item in value]
-    return replace(answers[0], **parts)

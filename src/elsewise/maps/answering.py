@@ -1,6 +1,8 @@
 """Drawing counterfactuals, and checking each on the user's own model in full precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -8,75 +10,103 @@ from torch import Tensor
 
 from elsewise.maps.editing import Editor
 from elsewise.maps.resampling import per_image
+from elsewise.metrics.fragility import FIRM, lead
 from elsewise.nets.context import Context
 
-# A lead smaller than this could vanish in another batch or on another machine.
-CLEAR_LEAD = 1e-3
 REFINING_STEPS = 8
 REFINING_RATE = 0.12
 
 
 @dataclass(frozen=True)
+class Asked:
+    """One batch of questions, on the network's device."""
+
+    inputs: Tensor  # In their own values, with channels first.
+    context: Context
+    weights: Tensor  # Over all classes.
+    whole: bool  # Whether the inputs are integers.
+    within: Tensor | None  # How far each pixel may change, from 0 to 1.
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        within = None if self.within is None else self.within[rows]
+        return replace(
+            self, inputs=self.inputs[rows], context=self.context[rows], weights=self.weights[rows], within=within
+        )
+
+    @cached_property
+    def wanted(self) -> Tensor:
+        """The largest classes. An even mixture is met by either."""
+        return self.weights == self.weights.amax(1, keepdim=True)
+
+    def confined(self, change: Tensor) -> Tensor:
+        return change if self.within is None else change * self.within
+
+
+@dataclass(frozen=True)
 class Drawn:
-    """Counterfactuals in the inputs' own values, and the classifier's scores before and after."""
+    """Final counterfactuals in the inputs' own values, the classifier's scores for them, and their grades."""
 
     counterfactuals: Tensor
-    before: Tensor
-    after: Tensor
-    already: Tensor
-    reached: Tensor
+    scores: Tensor
+    grades: Tensor
+
+    def adopt(self, rows: Tensor, other: "Drawn", chosen: Tensor) -> None:
+        """Take the `chosen` rows of `other`, which are about our `rows`."""
+        for ours, theirs in zip(vars(self).values(), vars(other).values()):
+            ours[rows[chosen]] = theirs[chosen]
 
 
-def draw(editor: Editor, inputs: Tensor, context: Context, weights: Tensor, whole: bool, plain: bool = False) -> Drawn:
-    """Answer one batch. `weights` are over all classes, and `whole` says that the inputs are integers.
+def finished(editor: Editor, asked: Asked, change: Tensor) -> Drawn:
+    """Apply a change that is in the inputs' own values, as it could be stored, and check the result."""
+    edited = asked.inputs + asked.confined(change.nan_to_num(0, 0, 0))
+    images = editor.values.settled(edited, asked.inputs, asked.whole)
+    return Drawn(images, *editor.check.graded(images, asked.context, asked.wanted))
+
+
+def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Drawn]:
+    """Return the inputs' scores and their counterfactuals.
 
     With `plain`, the generator's own answer stands, even where it misses or no change is needed.
     """
     network, values = editor.network, editor.values
-    before, taps = network.tapped(inputs.float(), context)
+    before, taps = network.tapped(asked.inputs.float(), asked.context)
     network.reading.check(before)
     predicted = network.reading.logits(before).argmax(1)
-    largest = weights == weights.amax(1, keepdim=True)  # An even mixture is met by either class.
-    unit, target = values.to_unit(inputs.float()), weights[:, editor.known]
+    unit, labels = values.to_unit(asked.inputs.float()), asked.weights[:, editor.known]
     own = (predicted[:, None] == editor.known).float()
 
-    def finished(edited: Tensor, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
-        change = ((edited - unit[rows]) * values.span(unit)).nan_to_num(0, 0, 0)
-        images = values.settled(inputs[rows] + change, inputs[rows], whole)
-        scores = network.scores(images.float(), context[rows])
-        return images, scores, lead(network.reading.logits(scores), largest[rows]) > CLEAR_LEAD
+    def change_of(rows: Tensor | slice, labels: Tensor) -> Tensor:
+        return editor.edit(unit[rows], [tap[rows] for tap in taps], labels, own[rows]) - unit[rows]
 
-    counterfactuals, after, reached = finished(editor.edit(unit, taps, target, own), slice(None))
-    already = largest.gather(1, predicted[:, None])[:, 0]
+    drawn = finished(editor, asked, change_of(slice(None), labels) * values.span(unit))
     if plain:
-        return Drawn(counterfactuals, before, after, already, reached)
-    unchanged = already & (weights.amax(1) == 1)
-    counterfactuals = torch.where(per_image(unchanged, inputs), inputs, counterfactuals)
-    after = torch.where(unchanged[:, None], before, after)
-    reached |= unchanged
+        return before, drawn
+    already = asked.wanted.gather(1, predicted[:, None])[:, 0]
+    unchanged = already & (asked.weights.amax(1) == 1)
+    drawn = Drawn(
+        torch.where(per_image(unchanged, unit), asked.inputs, drawn.counterfactuals),
+        torch.where(unchanged[:, None], before, drawn.scores),
+        drawn.grades.masked_fill(unchanged | (already & drawn.grades.bool()), FIRM),
+    )
 
-    # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead.
-    missed = (~reached).nonzero()[:, 0]
-    labels = target[missed]
+    # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead, and so
+    # would following the gradient of the harmless changes.
+    rows = (drawn.grades != FIRM).nonzero()[:, 0]
+    labels = labels[rows]
     for steps_left in range(REFINING_STEPS if editor.recipe.sees_target else 0, 0, -1):
-        if not len(missed):
+        if not len(rows):
             break
+        some = asked[rows]
         with torch.enable_grad():
-            edited = editor.edit(unit[missed], [tap[missed] for tap in taps], labels.requires_grad_(), own[missed])
-            behind = -lead(editor.logits(edited.clamp(0, 1), context[missed]), largest[missed])
+            edited = unit[rows] + some.confined(change_of(rows, labels.requires_grad_()))
+            behind = -lead(editor.logits(edited.clamp(0, 1), some.context), some.wanted)
             slope = torch.autograd.grad(behind.sum(), labels)[0].nan_to_num(0, 0, 0)
         # Give up where even a slope several times as steep would not do it in the steps that are left.
         hopeful = behind < 4 * steps_left * REFINING_RATE * slope.norm(dim=1)
-        missed, labels = missed[hopeful], (labels.detach() - REFINING_RATE * F.normalize(slope, dim=1))[hopeful]
-        if not len(missed):
+        rows, labels = rows[hopeful], (labels.detach() - REFINING_RATE * F.normalize(slope, dim=1))[hopeful]
+        if not len(rows):
             break
-        edited = editor.edit(unit[missed], [tap[missed] for tap in taps], labels, own[missed])
-        images, scores, won = finished(edited, missed)
-        counterfactuals[missed[won]], after[missed[won]], reached[missed[won]] = (images[won], scores[won], True)
-        missed, labels = missed[~won], labels[~won]
-    return Drawn(counterfactuals, before, after, already, reached)
-
-
-def lead(logits: Tensor, wanted: Tensor) -> Tensor:
-    """Return how far the best wanted class is ahead of every other."""
-    return logits.masked_fill(~wanted, -torch.inf).amax(1) - logits.masked_fill(wanted, -torch.inf).amax(1)
+        again = finished(editor, asked[rows], change_of(rows, labels) * values.span(unit))
+        drawn.adopt(rows, again, again.grades > drawn.grades[rows])
+        rows, labels = rows[again.grades != FIRM], labels[again.grades != FIRM]
+    return before, drawn

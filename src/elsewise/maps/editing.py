@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from elsewise.maps.recipes import Recipe
+from elsewise.metrics.changes import Change
+from elsewise.metrics.fragility import Check
 from elsewise.nets.context import Context
 from elsewise.nets.devices import mixed_precision
 from elsewise.nets.network import FULL_PRECISION, Network, Pace
@@ -22,8 +24,13 @@ class Editor:
     recipe: Recipe
     values: Values
     known: Tensor
+    harmless: tuple[Change, ...]
     pace: Pace = FULL_PRECISION
     bf16: bool = False  # For our own networks.
+
+    @property
+    def check(self) -> Check:
+        return Check(self.network, self.values, self.harmless, self.pace)
 
     def autocast(self) -> torch.autocast:
         return mixed_precision(self.network.device, self.bf16)
@@ -40,7 +47,7 @@ class Editor:
         return self.network.reading.logits(scores), taps
 
     def logits(self, images: Tensor, context: Context) -> Tensor:
-        return self.network.reading.logits(self.network.scores(self.values.from_unit(images), context, self.pace))
+        return self.check.logits(images, context)
 
     def class_loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """Return each image's cross-entropy. Classes that are not known compete as well."""

@@ -16,9 +16,10 @@ from elsewise.core.errors import InputError
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
 from elsewise.core.progress import Progress
 from elsewise.files.images import FileImages, PictureFormat, open_images
+from elsewise.files.masks import Masks
 from elsewise.files.spool import Spool
 from elsewise.maps import fitting
-from elsewise.maps.answer import MapAnswer, joined
+from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
 from elsewise.maps.budget import DEFAULT_MINUTES, Budget
 from elsewise.maps.checkpoints import Checkpoints
@@ -31,8 +32,9 @@ from elsewise.nets.context import Context
 from elsewise.nets.examination import examined, names_of, working_device
 from elsewise.nets.fingerprint import alike, check_fingerprint
 from elsewise.nets.freezing import private_state
-from elsewise.nets.inputs import Images
+from elsewise.nets.inputs import ArrayImages, Images
 from elsewise.nets.network import Network, running
+from elsewise.nets.rows import joined
 
 Size = int | tuple[int, int]
 PathLike = str | os.PathLike[str]
@@ -115,22 +117,40 @@ class CounterfactualMaps:
         self._device, self._checkpoints = network.device, Checkpoints()
         return self
 
-    def explain(self, images: Any, target: Any, *, context: Any = None, size: Size | None = None) -> MapAnswer:
+    def explain(
+        self, images: Any, target: Any, *, within: Any = None, context: Any = None, size: Size | None = None
+    ) -> MapAnswer:
         """Return a counterfactual for each image, checked on the classifier.
 
         `target` is a class by number or name, one for each image, a mixture (a dict of shares, or an array
         shaped (N, K)), or `"all"`, which gives each image a row for every class in `targets`.
+        `within` confines the change to a mask: one for all images, or one for each.
         """
-        with self.sitting(images, context, size) as sitting:
+        with self.sitting(images, context, size, within) as sitting:
             return self._gathered(sitting, self.questions(target, len(sitting.images)))
 
+    def decisive(self, answer: MapAnswer, *, within: Any = None) -> MapAnswer:
+        """Return only the part of each map that the classifier needs, checked like any counterfactual.
+
+        `within` looks for that part inside a mask: one for all rows, or one for each.
+        """
+        if not isinstance(answer, MapAnswer) or not len(answer):
+            raise InputError("The decisive part is taken from an answer with at least one row. Call explain() first.")
+        if answer.explainer.fitted.fingerprint != self.fitted.fingerprint:
+            raise InputError("This answer is about another classifier. Call decisive() on the maps that gave it.")
+        answer, inputs = answer.whole or answer, ArrayImages(answer.inputs, answer.names)
+        with private_state(), self._editing() as editor:
+            sitting = Sitting(self, editor, inputs, answer.context, self.masks(within, inputs))
+            parts = inputs.chunks(size=editor.network.batch_size)
+            return joined([sitting.decisive(answer[rows], rows) for rows in parts])
+
     def interpolate(
-        self, images: Any, target: Any, *, start: Any = None, steps: int = 7, context: Any = None
+        self, images: Any, target: Any, *, start: Any = None, steps: int = 7, within: Any = None, context: Any = None
     ) -> MapAnswer:
         """Slide each image to `target` in `steps` rows, from its own class or from the class `start`."""
         if steps < 2:
             raise InputError(f"A slide cannot have {steps} steps. Give at least two.")
-        with self.sitting(images, context) as sitting:
+        with self.sitting(images, context, within=within) as sitting:
             count, classes = len(sitting.images), self.fitted.anatomy.classes
             end = self.questions(target, count)
             if start is None:
@@ -163,20 +183,32 @@ class CounterfactualMaps:
         self.fitted.values.check_scale(*source.extremes())
         return source
 
+    def masks(self, within: Any, images: Images, size: Size | None = None, inverted: bool = False) -> Masks | None:
+        """Return the masks in `within`. Pictures are resized as those of the images are."""
+        resized = PictureFormat.of(size, None).size or (self.fitted.pictures or PictureFormat()).size
+        return None if within is None else Masks.of(within, images, resized, inverted)
+
     @contextmanager
-    def sitting(self, images: Any, context: Any = None, size: Size | None = None) -> Iterator[Sitting]:
+    def sitting(
+        self, images: Any, context: Any = None, size: Size | None = None, within: Any = None, inverted: bool = False
+    ) -> Iterator[Sitting]:
         """Check the images and freeze the classifier, for a caller that takes its answers in parts."""
         fitted = self.fitted
         with private_state():
             source = self.opened(images, size)
             further = Context.of(context, len(source))
             fitted.anatomy.check_context(further)
-            assert self._device is not None
-            with running(self.classifier, self._device):
-                network = Network(self.classifier, fitted.anatomy, self._device)
-                known = torch.tensor(fitted.known, device=self._device)
-                editor = Editor(network, fitted.generator.to(self._device), fitted.recipe, fitted.values, known)
-                yield Sitting(self, editor, source, further)
+            masks = self.masks(within, source, size, inverted)
+            with self._editing() as editor:
+                yield Sitting(self, editor, source, further, masks)
+
+    @contextmanager
+    def _editing(self) -> Iterator[Editor]:
+        fitted, device = self.fitted, self._device
+        assert device is not None
+        with running(self.classifier, device):
+            network, known = Network(self.classifier, fitted.anatomy, device), torch.tensor(fitted.known, device=device)
+            yield Editor(network, fitted.generator.to(device), fitted.recipe, fitted.values, known, fitted.harmless)
 
     def _gathered(self, sitting: Sitting, questions: Questions) -> MapAnswer:
         if len(questions) * math.prod(self.fitted.anatomy.shape) > MOST_VALUES_PER_ANSWER:

@@ -18,6 +18,7 @@ from elsewise.files.images import PictureFormat, loaded_pattern
 from elsewise.maps.blueprint import Blueprint
 from elsewise.maps.learners import placed, plain_copies
 from elsewise.maps.recipes import DESIGNS, Recipe
+from elsewise.metrics.changes import Change
 from elsewise.nets.classifier import Classifier, Normalise
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU
@@ -39,6 +40,7 @@ class Fitted:
     values: Values
     known: tuple[int, ...]  # The classes that the fitting images held.
     targets: tuple[int, ...]  # Those that maps can lead to.
+    harmless: tuple[Change, ...]  # What the decisions on those images survived.
     fingerprint: Fingerprint
     blank_context: Context
     pictures: PictureFormat | None  # How picture files were read, if the fit read any.
@@ -66,6 +68,7 @@ def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
         "classifier": fitted.anatomy.stored(),
         "classes": {"known": fitted.known, "targets": fitted.targets},
         "values": fitted.values.stored(),
+        "harmless": [asdict(change) for change in fitted.harmless],
         "preprocessing": {
             "pictures": fitted.pictures and asdict(fitted.pictures),
             "normalise": fitted.normalise and asdict(fitted.normalise),
@@ -116,6 +119,7 @@ def _from_stored(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> 
         Values.from_stored(manifest["values"]),
         known,
         targets,
+        tuple(Change(**change) for change in manifest["harmless"]),
         Fingerprint(**manifest["fingerprint"]),
         Context(tuple(rows[:positional]), dict(zip(named, rows[positional:]))),
         pictures and PictureFormat(pictures["size"] and tuple(pictures["size"]), pictures["channels"]),

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from elsewise.maps.pool import MOST_IMAGES, make_pool
 from elsewise.maps.recipes import Recipe
 from elsewise.maps.selection import Marks
 from elsewise.maps.trainer import Trainer
+from elsewise.metrics.fragility import NO_HARMLESS_CHANGE
+from elsewise.metrics.harmless import find_harmless
 from elsewise.nets.classifier import Normalise
 from elsewise.nets.context import Context
 from elsewise.nets.fingerprint import fingerprint, weights_digest
@@ -62,6 +64,7 @@ def fit(
     progress.say(f"Working on {device}. The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
     held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
     pool = make_pool(images, context, survey, classes, wanted, held_out)
+    pool = replace(pool, harmless=find_harmless(network, images, context, survey))
     mark = fingerprint(network, survey.values, blank_context(context))
     checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
 
@@ -77,7 +80,7 @@ def fit(
         "seconds": round(course.seconds, 1),
         "held_out": asdict(course.best_marks),
         "exams": course.marks,
-        "doubts": _doubts(course.best_marks, device),
+        "doubts": _doubts(course.best_marks, device) + ([] if pool.harmless else [NO_HARMLESS_CHANGE]),
     }
     for doubt in record["doubts"]:
         progress.say(doubt)
@@ -90,6 +93,7 @@ def fit(
         survey.values,
         pool.known,
         targets,
+        pool.harmless,
         mark,
         blank_context(context),
         picture_format,
@@ -159,7 +163,7 @@ def _doubts(marks: Marks, device: torch.device) -> list[str]:
     )
     doubts = []
     if marks.validity < 0.9:
-        doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target. {cure}")
+        doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target and held there. {cure}")
     if marks.unrealism > 0.7:
         doubts.append(
             "The fit could not confirm that its counterfactuals look more like real images of their target than the "

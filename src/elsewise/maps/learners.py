@@ -31,7 +31,9 @@ class Learners:
         trained = placed(nn.ModuleList([self.generator, self.critic, self.referee]), device)
         pace = network.quickest_pace(pool.values.from_unit(first.images[:2]), first.context[:2])
         known = torch.tensor(pool.known, device=device)
-        self.editor = Editor(network, self.generator, recipe, pool.values, known, pace, has_fast_bf16(device))
+        self.editor = Editor(
+            network, self.generator, recipe, pool.values, known, pool.harmless, pace, has_fast_bf16(device)
+        )
         for module in trained.modules():
             if isinstance(module, Standardise):
                 module.mean.copy_(measures.mean)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
+from elsewise.metrics.changes import Change
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import Survey
@@ -29,6 +30,7 @@ class Pool:
     members: tuple[np.ndarray, ...]  # For training.
     held_out: np.ndarray
     held_out_classes: np.ndarray
+    harmless: tuple[Change, ...] = ()
 
     def read(self, rows: np.ndarray, device: torch.device) -> Tensor:
         """Return images in [0, 1]."""

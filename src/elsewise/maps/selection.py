@@ -15,6 +15,7 @@ from elsewise.maps.measures import Measures
 from elsewise.maps.pool import Pool
 from elsewise.maps.resampling import resize
 from elsewise.metrics.distances import energy_distance
+from elsewise.metrics.fragility import FIRM
 
 MOST_REAL_IMAGES = 1024
 
@@ -66,7 +67,8 @@ class Examiner:
             images, context = pool.read(pool.held_out[part], self.device), pool.context[pool.held_out[part]]
             target, own = classes[self.targets[part]], classes[pool.held_out_classes[part]]
             edited = editor.edit(images, editor.tapped(images, context)[1], target, own).clamp(0, 1).nan_to_num()
-            valid += int((editor.logits(edited, context).argmax(1) == editor.known[self.targets[part]]).sum())
+            wanted = F.one_hot(editor.known[self.targets[part]], editor.network.reading.classes).bool()
+            valid += int((editor.check.graded(pool.values.from_unit(edited), context, wanted)[1] == FIRM).sum())
             size += float((edited - images).abs().flatten(1).mean(1).sum()) / self.measures.gap
             looks.append(self._looks(edited))
         count = len(pool.held_out)

@@ -107,11 +107,15 @@ class ArrayImages(Images):
 
     quick_to_read = True
 
-    def __init__(self, array: Tensor | np.ndarray) -> None:
+    def __init__(self, array: Tensor | np.ndarray, names: Sequence[str] | None = None) -> None:
+        self.names = names
         self.array = array.detach() if isinstance(array, Tensor) else array
         if array.ndim == 0:
             raise InputError("A single number is not a batch of images. Give an array shaped (N, C, H, W).")
         super().__init__(len(array), array.shape[1:], as_tensor(array[:1]).dtype)
+
+    def name(self, row: int) -> str:
+        return super().name(row) if self.names is None else self.names[row]
 
     def fetch(self, rows: np.ndarray) -> Tensor:
         if isinstance(self.array, Tensor) and self.array.is_floating_point():

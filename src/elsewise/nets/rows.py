@@ -22,6 +22,8 @@ def chosen_rows(answer: Answer, which: Any) -> Answer:
             parts[field.name] = value[rows]
         elif isinstance(value, list):
             parts[field.name] = [value[row] for row in rows]
+        elif type(value) is type(answer):
+            parts[field.name] = chosen_rows(value, rows)
     return replace(answer, **parts)
 
 
@@ -38,4 +40,6 @@ def joined(answers: Sequence[Answer]) -> Answer:
             parts[field.name] = Context.joined(values)
         elif isinstance(values[0], list):
             parts[field.name] = [item for value in values for item in value]
+        elif type(values[0]) is type(answers[0]):
+            parts[field.name] = joined(values)
     return replace(answers[0], **parts)

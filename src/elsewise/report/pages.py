@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from elsewise.core.status import Status
-from elsewise.maps.answer import MapAnswer, joined
+from elsewise.maps.answer import MapAnswer
 from elsewise.maps.targets import each_to_each, one_hot
+from elsewise.nets.rows import joined
 from elsewise.report import figures
 from elsewise.report.rendering import data_uri, render
 from elsewise.report.summaries import Tally, answer_rows

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from elsewise.core.status import Status, validity_of
-from elsewise.maps.answer import MapAnswer, joined
+from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.nets.network import anatomy_summary
+from elsewise.nets.rows import joined
 
 MOST_SHOWN, MOST_MISSES_SHOWN = 48, 12
 MOST_DRIFTING_LABELS = 20
