@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,15 +54,28 @@ def chest_xrays(data):
         return Data("xrays", *(dataset(stored[f"{s}_images"], stored[f"{s}_labels"]) for s in ("train", "test")))
 
 
-def trained(name, factory, data, steps, seed=0):
-    """Train a classifier once, so that every recipe and seed meets the same one."""
-    path = CACHE / f"{data.name}-{name}.safetensors"
+def cached_tensors(stem, make):
+    """Return the tensors kept under that name, which `make` gives the first time."""
+    path = stem.with_name(f"{stem.name}.safetensors")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        save_file(train_classifier(factory, *data.train.tensors, steps, seed).state_dict(), path)
+        # Renamed once whole, since another process may be after the same file.
+        draft = stem.with_name(f"{stem.name}.{os.getpid()}.partial")
+        save_file(make(), draft)
+        draft.replace(path)
+    return load_file(path)
+
+
+def cached_network(stem, factory, train):
     net = factory()
-    net.load_state_dict(load_file(path))
+    net.load_state_dict(cached_tensors(stem, lambda: train().state_dict()))
     return net.eval()
+
+
+def trained(name, factory, data, steps, seed=0):
+    """Train a classifier once, so that every recipe and seed meets the same one."""
+    stem = CACHE / f"{data.name}-{name}"
+    return cached_network(stem, factory, lambda: train_classifier(factory, *data.train.tensors, steps, seed))
 
 
 @torch.no_grad()

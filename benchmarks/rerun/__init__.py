@@ -1,0 +1,1 @@
+"""The parts of `paper.py`, which reruns the Born Identity Network paper."""
