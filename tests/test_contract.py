@@ -1,9 +1,10 @@
-"""What every explainer of networks promises, whatever the network. A new explainer joins `EXPLAINERS`."""
+"""What every explainer of networks promises, whatever the network. A new explainer joins `EVERY`."""
 
 import copy
 import random
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,6 +18,7 @@ from torch.utils.data import TensorDataset
 
 import elsewise as ew
 import zoo
+from elsewise.attribution.settings import METHODS
 from elsewise.files.pictures import read_picture
 
 
@@ -26,6 +28,10 @@ def maps_with(recipe, steps):
         return maps.explain
 
     return prepare
+
+
+def attribution_by(method):
+    return lambda net, _images: ew.Attribution(net, method, **zoo.QUICK.get(method, {})).explain
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,19 @@ EXPLAINERS = {
     "maps": Explainer(maps_with("fast", 50)),
     "paper": Explainer(maps_with(ew.Recipe(**vars(ew.RECIPES["paper"]) | {"batch": 8}), 2), succeeds=False),
 }
+EVERY = EXPLAINERS | {method: Explainer(attribution_by(method)) for method in METHODS}
+pytestmark = pytest.mark.filterwarnings("ignore:For .* map is zero everywhere")
 
 
 @pytest.fixture(params=EXPLAINERS)
 def explainer(request):
+    """One that gives counterfactuals."""
     return EXPLAINERS[request.param]
+
+
+@pytest.fixture(params=EVERY)
+def any_explainer(request):
+    return EVERY[request.param]
 
 
 @dataclass(frozen=True)
@@ -151,6 +165,28 @@ def test_answers_are_true_of_the_users_own_network(explainer, name):
     assert explain(case.images[:1], 1).status == answer.status[:1]
 
 
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("method", METHODS)
+def test_attributions_are_true_of_the_users_own_network(method, name):
+    case = case_of(name)
+    given, explain = torch.as_tensor(case.images[:3]).clone(), attribution_by(method)(case.net, None)
+    if method in ("lrp", "deeplift", "guided_backprop") and ("tokens" in name or "ViT" in name):
+        with pytest.raises(ew.InputError, match=r"The layer '.*\.0\..*has no rule"):
+            explain(case.images[:3], 1)
+        return
+    answer, points = explain(case.images[:3], 1), given.float().requires_grad_()
+    logits, start = case.logits(points.clone()), case.logits(torch.zeros_like(points))[:, 1].detach()
+    assert answer.maps.shape == given.shape and torch.equal(answer.inputs, given)
+    torch.testing.assert_close(answer.score, logits[:, 1], atol=1e-4, rtol=0)
+    torch.testing.assert_close(answer.probability, logits.softmax(1)[:, 1], atol=1e-4, rtol=0)
+    if method == "saliency":
+        (gradient,) = torch.autograd.grad(logits[:, 1].sum(), points)
+        assert (answer.maps - gradient.abs()).norm() <= 1e-4 * gradient.norm()
+    if method in ("integrated_gradients", "deeplift", "shap"):
+        torch.testing.assert_close(answer.maps.flatten(1).sum(1), logits[:, 1] - start, atol=0.05, rtol=0.01)
+    assert (explain(case.images[:1], 1).maps - answer.maps[:1]).norm() <= 1e-3 * answer.maps.norm()
+
+
 @pytest.mark.parametrize(
     ("name", "to_counts"), [("plain", lambda x: x * 255), ("normalised", lambda x: (x * 0.2 + 0.3) * 255)]
 )
@@ -197,8 +233,8 @@ class Unruly(nn.Module):
         return scores
 
 
-@pytest.mark.parametrize("ending", ["well", "bad target", 0, 3, 12])
-def test_network_data_and_global_state_are_left_as_they_were(explainer, ending):
+@pytest.mark.parametrize("ending", ["well", "bad target", 0, 2, 3, 12])
+def test_network_data_and_global_state_are_left_as_they_were(any_explainer, ending):
     net = Unruly(copy.deepcopy(base().net), ending if isinstance(ending, int) else 10**9).train()
     net.net.first.eval()
     net.net.head.bias.requires_grad_(False)
@@ -206,27 +242,26 @@ def test_network_data_and_global_state_are_left_as_they_were(explainer, ending):
     net.net.second.register_forward_hook(lambda *_: None)
     images = base().images.clone()
     before = snapshot(net, images)
-    if ending == "well":
-        explainer.prepare(net, images)(images[:4], 1)
-    else:
-        with pytest.raises((ew.InputError, ArithmeticError)):
-            explainer.prepare(net, images)(images[:4], 1 if ending != "bad target" else 7)
+    with nullcontext() if ending == "well" else pytest.raises((ew.InputError, ArithmeticError)):
+        explain = any_explainer.prepare(net, images)
+        for _ in range(1 if ending == "well" else 12):  # Some methods run the network just once.
+            explain(images[:4], 1 if ending != "bad target" else 7)
     assert snapshot(net, images) == before
 
 
-def test_a_network_left_in_training_mode_gives_the_same_answers(explainer):
+def test_a_network_left_in_training_mode_gives_the_same_answers(any_explainer):
     net, images = base().net, base().images
-    answers = [explainer.prepare(each, images)(images[:6], 1) for each in (net, copy.deepcopy(net).train())]
-    assert torch.equal(answers[0].counterfactuals, answers[1].counterfactuals)
+    answers = [any_explainer.prepare(each, images)(images[:6], 1) for each in (net, copy.deepcopy(net).train())]
+    assert torch.equal(answers[0].maps, answers[1].maps)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])
-def test_the_callers_mode_changes_nothing(explainer, mode):
+def test_the_callers_mode_changes_nothing(any_explainer, mode):
     net, images = base().net, base().images
-    usual = explainer.prepare(net, images)(images[:6], 1)
+    usual = any_explainer.prepare(net, images)(images[:6], 1)
     with mode():
-        answer = explainer.prepare(net, images.clone())(images[:6].clone(), 1)
-    assert torch.equal(answer.counterfactuals, usual.counterfactuals)
+        answer = any_explainer.prepare(net, images.clone())(images[:6].clone(), 1)
+    assert torch.equal(answer.maps, usual.maps)
 
 
 @pytest.mark.parametrize("squash", [lambda logit: logit, torch.sigmoid])
@@ -254,14 +289,14 @@ def test_one_label_of_several_keeps_its_threshold_and_reports_drift(explainer):
     torch.testing.assert_close(answer.drift, (after - before) * torch.tensor([1, 0, 1]), atol=1e-4, rtol=0)
 
 
-def test_a_confident_multi_label_network_is_not_taken_for_a_softmax(explainer):
+def test_a_confident_multi_label_network_is_not_taken_for_a_softmax(any_explainer):
     def labels(scores):  # One label for the first and the last image, and two for those of class 1.
         return torch.sigmoid(
             50 * (scores.softmax(1) @ torch.tensor([[1.0, 0, 0], [1, 1, 0], [0, 0, 1]]).to(scores) - 0.5)
         )
 
-    with pytest.raises(ew.InputError, match="do not sum to one"):
-        explainer.prepare(zoo.Wrapped(base().net, labels), base().images)
+    with pytest.raises(ew.InputError, match=r"do not sum to one|`softmax`.*no rule"):
+        any_explainer.prepare(zoo.Wrapped(base().net, labels), base().images)(base().images[:3], 1)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
@@ -271,17 +306,28 @@ def test_networks_of_other_precisions(explainer, dtype):
     assert torch.equal(answer.predicted_after, net(answer.counterfactuals.to(dtype)).argmax(1))
 
 
-def test_a_network_made_in_inference_mode_is_refused_untouched(explainer):
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("method", METHODS)
+def test_attributions_in_other_precisions(method, dtype):
+    net, images = base().net, base().images[:3]
+    usual, other = (
+        attribution_by(method)(copy.deepcopy(net).to(d), None)(images.to(d), 1) for d in (torch.float, dtype)
+    )
+    assert (other.maps - usual.maps).norm() <= (1e-3 if dtype == torch.float64 else 0.3) * usual.maps.norm()
+
+
+def test_a_network_made_in_inference_mode_is_refused_untouched(any_explainer):
     with torch.inference_mode():
         net = zoo.Plain()
     with pytest.raises(ew.InputError, match="inference_mode"):
-        explainer.prepare(net, base().images)
+        any_explainer.prepare(net, base().images)(base().images, 1)
     assert net.training and net.head.weight.requires_grad
 
 
-def test_integers_on_an_unknown_scale_are_refused(explainer):
+def test_integers_on_an_unknown_scale_are_refused(any_explainer):
+    counts = (base().images * 255).byte()
     with pytest.raises(ew.InputError, match="images / 255"):
-        explainer.prepare(base().net, (base().images * 255).byte())
+        any_explainer.prepare(base().net, counts)(counts, 1)
 
 
 def test_a_class_that_is_never_predicted_is_named(explainer):

@@ -95,3 +95,12 @@ class WithAge(nn.Module):
 
     def forward(self, x, age):
         return self.net(x) - 1e3 * (1 - age.view(-1, 1)) * F.one_hot(torch.tensor([2], device=x.device), 3)
+
+
+# Settings under which the slow attribution methods take little time.
+QUICK = {
+    "smoothgrad": {"samples": 4},
+    "occlusion": {"window": 5, "stride": 5},
+    "lime": {"regions": 2, "samples": 16},
+    "shap": {"regions": 2, "samples": 16},
+}

@@ -8,7 +8,10 @@ from elsewise.core.status import Status
 from elsewise.core.version import VERSION
 
 if TYPE_CHECKING:
+    from elsewise.attribution.answer import AttributionAnswer
+    from elsewise.attribution.explainer import Attribution
     from elsewise.maps.answer import MapAnswer
+    from elsewise.maps.checking import check
     from elsewise.maps.evaluation import evaluate
     from elsewise.maps.explainer import CounterfactualMaps, load
     from elsewise.maps.recipes import RECIPES, Recipe
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "RECIPES",
+    "Attribution",
+    "AttributionAnswer",
     "Classifier",
     "CounterfactualMaps",
     "InputError",
@@ -25,6 +30,7 @@ __all__ = [
     "Normalise",
     "Recipe",
     "Status",
+    "check",
     "evaluate",
     "load",
     "report",
@@ -33,11 +39,14 @@ __all__ = [
 # Imported on first use, because torch takes a second to import and not every path needs it.
 _HOMES = {
     "RECIPES": "maps.recipes",
+    "Attribution": "attribution.explainer",
+    "AttributionAnswer": "attribution.answer",
     "Classifier": "nets.classifier",
     "CounterfactualMaps": "maps.explainer",
     "MapAnswer": "maps.answer",
     "Normalise": "nets.classifier",
     "Recipe": "maps.recipes",
+    "check": "maps.checking",
     "evaluate": "maps.evaluation",
     "load": "maps.explainer",
 }

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from elsewise.cli import demo, inspect, maps_evaluate, maps_explain, maps_fit
+from elsewise.cli import attribute, check, demo, inspect, maps_evaluate, maps_explain, maps_fit
 from elsewise.core.errors import InputError
 from elsewise.core.version import VERSION
 
@@ -20,6 +20,8 @@ maps.command("fit")(maps_fit.fit)
 maps.command("explain")(maps_explain.explain)
 maps.command("evaluate")(maps_evaluate.evaluate)
 app.add_typer(maps, name="maps")
+app.command("attribute")(attribute.attribute)
+app.command("check")(check.check)
 app.command("inspect")(inspect.inspect)
 app.command("demo")(demo.demo)
 

@@ -34,8 +34,7 @@ def find_taps(
     `run` takes a batch to its scores, and `image` is one real input with channels first.
     """
     modules = dict(net.named_modules())
-    outputs, size = _listen(net, run, image)
-    candidates = _as_taps(outputs, size)
+    candidates, size = possible_taps(net, run, image), tuple(image.shape[1:])
     if layers is not None:
         return tuple(_named(layer, candidates) for layer in dict.fromkeys(layers))
     levels: dict[int, list[Tap]] = defaultdict(list)
@@ -47,6 +46,21 @@ def find_taps(
     if len(chosen) == 1 and chosen[0].arrangement.startswith("tokens"):
         return _spread_over_blocks([tap for tap in candidates if tap.grid == chosen[0].grid], modules)
     return tuple(chosen)
+
+
+def possible_taps(net: nn.Module, run: Callable[[Tensor], Tensor], image: Tensor) -> list[Tap]:
+    """Return every grid of features that a module returns and the scores depend on, in the order of running."""
+    return _as_taps(*_listen(net, run, image))
+
+
+def ancestors(scores: Tensor) -> set[Any]:
+    """Return the nodes of autograd's graph that `scores` depend on."""
+    waiting, reached = [scores.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in reached:
+            reached.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return reached
 
 
 def _listen(net: nn.Module, run: Callable[[Tensor], Tensor], image: Tensor) -> tuple[list[_Output], Grid]:
@@ -64,11 +78,7 @@ def _listen(net: nn.Module, run: Callable[[Tensor], Tensor], image: Tensor) -> t
         outputs.append(_Output(name, call, tuple(output.shape), output.grad_fn, difference))
 
     with torch.enable_grad(), listening(net, [name for name, _ in net.named_modules() if name], note):
-        waiting, reached = [run(probe.requires_grad_()).grad_fn], set()
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in reached:
-            reached.add(node)
-            waiting += [earlier for earlier, _ in node.next_functions]
+        reached = ancestors(run(probe.requires_grad_()))
     return [output for output in outputs if output.node in reached], tuple(image.shape[1:])
 
 

@@ -48,7 +48,25 @@ def examined(
     accepting = partial(_accepting_runner, classifier, images, batch, context[rows])
     device = working_device(classifier, wanted, accepting)
     with running(classifier, device):
-        yield Network(classifier, _anatomy(accepting(device), images, rows, batch, context), device)
+        yield Network(classifier, _anatomy(accepting(device)[0], images, rows, batch, context), device)
+
+
+def glanced(
+    classifier: Classifier, images: Images, batch: Tensor, context: Context, wanted: str | torch.device | None
+) -> tuple[Network, Tensor]:
+    """Find in one pass how the classifier takes images and what it returns; and return the scores of `batch`.
+
+    `batch` stands for the first and the last image. Taps and a batch of one are not looked into.
+    """
+    rows = np.array([0, len(images) - 1])
+    accepting = partial(_accepting_runner, classifier, images, batch, context[rows])
+    device = working_device(classifier, wanted, accepting)
+    with running(classifier, device):
+        runner, scores = accepting(device)
+        _refuse_ambiguous_integers(runner, images, rows, context[rows])
+        reading = _read_outputs(runner, scores, batch, context[rows])
+    anatomy = Anatomy(runner.layout, reading, (), *names_of(classifier, reading), context.shapes, False)
+    return Network(classifier, anatomy, device), scores.detach()
 
 
 def _anatomy(runner: Runner, images: Images, rows: np.ndarray, batch: Tensor, context: Context) -> Anatomy:
@@ -59,7 +77,7 @@ def _anatomy(runner: Runner, images: Images, rows: np.ndarray, batch: Tensor, co
             "The network gives other scores each time, even in evaluation mode. Make its randomness depend on "
             "self.training, as in F.dropout(x, training=self.training)."
         )
-    reading = _read_outputs(runner, batch, further)
+    reading = _read_outputs(runner, _traced_scores(runner, batch, further), batch, further)
     same_context = context[rows[[0, 0]]]
     taps = find_taps(classifier.net, lambda probe: runner.scores(probe, same_context), batch[0], classifier.layers)
     try:
@@ -107,16 +125,14 @@ def _names(classifier: Classifier, outputs: int) -> list[str]:
 
 def _accepting_runner(
     classifier: Classifier, images: Images, batch: Tensor, context: Context, device: torch.device
-) -> Runner:
+) -> tuple[Runner, Tensor]:
     failures: list[Exception] = []
     for layout in dict.fromkeys([images.layout, Layout(images.layout.shape)]):
         runner = Runner(classifier, layout, device)
         try:
-            runner.scores(batch, context)
+            return runner, _traced_scores(runner, batch, context)
         except Exception as error:
             failures.append(error)
-        else:
-            return runner
     if isinstance(failures[-1], InputError):
         raise failures[-1]
     raise InputError(
@@ -141,10 +157,13 @@ def _refuse_ambiguous_integers(runner: Runner, images: Images, rows: np.ndarray,
         ) from error
 
 
-def _read_outputs(runner: Runner, batch: Tensor, context: Context) -> Reading:
-    classifier = runner.classifier
+def _traced_scores(runner: Runner, batch: Tensor, context: Context) -> Tensor:
     with torch.enable_grad():
-        scores = runner.scores(batch.clone().requires_grad_(), context)
+        return runner.scores(batch.clone().requires_grad_(), context)
+
+
+def _read_outputs(runner: Runner, scores: Tensor, batch: Tensor, context: Context) -> Reading:
+    classifier = runner.classifier
     if not scores.requires_grad:
         raise InputError(
             "No gradient reaches the images from the network's scores. Remove torch.no_grad() and detach() "

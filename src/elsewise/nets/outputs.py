@@ -135,9 +135,15 @@ def _sum_to_one(scores: Tensor) -> bool:
     return bool((scores.sum(1) - 1).abs().max() < 1e-2)
 
 
+def last_operation(scores: Tensor, beyond: tuple[str, ...] = ()) -> Any:
+    """Return the node of autograd's graph that made `scores`, before any reshaping and any operation in `beyond`."""
+    node = scores.grad_fn
+    while node is not None and node.name().split("Backward")[0] in _RESHAPING + beyond:
+        node = node.next_functions[0][0]
+    return node
+
+
 def _ends_in_linear_layer(scores: Tensor) -> bool:
     # Logits can fall in [0, 1] by chance, and only the last operation tells them from a sigmoid's.
-    node = scores.grad_fn
-    while node is not None and node.name().split("Backward")[0] in _RESHAPING:
-        node = node.next_functions[0][0]
+    node = last_operation(scores)
     return node is not None and node.name().split("Backward")[0] in _AFFINE

@@ -50,9 +50,10 @@ def listening(net: nn.Module, names: Iterable[str], hear: Callable[[str, int, Te
             hear(name, calls[name], first)
         calls[name] += 1
 
+    modules = dict(net.named_modules())  # TorchScript has no get_submodule().
     with ExitStack() as hooks:
         for name in dict.fromkeys(names):
-            module = net.get_submodule(name)
+            module = modules[name]
             if not isinstance(module, torch.jit.ScriptModule):  # TorchScript takes no hooks.
                 hooks.enter_context(module.register_forward_hook(partial(hook, name)))
         yield

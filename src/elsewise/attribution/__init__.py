@@ -1,0 +1,1 @@
+"""Which inputs mattered? Ten attribution methods behind one interface."""
