@@ -117,7 +117,8 @@ def test_a_fragile_map_is_not_valid(maps, judge, monkeypatch):
 
 def test_one_image_gives_no_figure_that_it_cannot_support(maps):
     figures = ew.evaluate(maps, FIRST[:1])
-    assert figures["frechet"] is figures["second_network_agrees"] is None and "few or no" in str(figures["remarks"])
+    assert figures["frechet"] is figures["judge_agrees"] is figures["second_network_agrees"] is None
+    assert "few or no" in str(figures["remarks"])
 
 
 def test_the_command_pairs_folders_by_name(cli, maps, judge, project, tmp_path):

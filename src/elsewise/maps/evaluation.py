@@ -64,6 +64,7 @@ def evaluate(
             opinion = SecondOpinion(network, real, own if labels is None else labels, random)
             figures = _measure(sitting, questions, real, opinion, compared, shown, watch)
             target = figures.pop("target")
+            unseen = _leave_out_unseen(figures, target, real, second_too=judge is None)
             distances = opinion.distances(sitting, targets := target.unique().tolist())
         summary = _means(figures) | {"own_class_l1": _own_class_l1(sitting, own)}
         second, remarks = opinion.summary(distances)
@@ -79,7 +80,7 @@ def evaluate(
         "reference_images": len(real.images),
         "reference_classes": "labels" if real.labelled else "the classifier",
         "by_target": by_target,
-        "remarks": _on_the_judges(summary, real, targets) + remarks + on_pairs,
+        "remarks": _on_the_judges(summary, unseen) + remarks + on_pairs,
     }
 
 
@@ -153,7 +154,20 @@ def _means(figures: dict[str, Tensor]) -> dict[str, Any]:
     return {"images": len(compared)} | {key: mean if math.isfinite(mean) else None for key, mean in means.items()}
 
 
-def _on_the_judges(summary: dict[str, Any], real: Reference, targets: list[int]) -> list[str]:
+def _leave_out_unseen(figures: dict[str, Tensor], target: Tensor, real: Reference, second_too: bool) -> int:
+    """Void each verdict on a target that its judge never saw and so cannot give. Return how many targets that hits."""
+    seen = {"judge_agrees": real.classes} | (
+        {"second_network_agrees": real.classes[: real.taught]} if second_too else {}
+    )
+    unseen: set[int] = set()
+    for key, classes in seen.items():
+        void = ~torch.isin(target, classes)
+        figures[key] = figures[key].float().masked_fill(void, torch.nan)
+        unseen.update(target[void].tolist())
+    return len(unseen)
+
+
+def _on_the_judges(summary: dict[str, Any], unseen: int) -> list[str]:
     """Return why a judge's figure may mislead."""
     remarks = [
         f"{who} is right on only {summary[key]:.0%} of the real images, so {what} little."
@@ -163,9 +177,9 @@ def _on_the_judges(summary: dict[str, Any], real: Reference, targets: list[int])
         ]
         if summary[key] is not None and summary[key] < WEAK_JUDGE
     ]
-    if absent := len(set(targets) - set(real.classes[: real.taught].tolist())):
+    if unseen:
         remarks.append(
-            f"The reference has few or no images of {absent:,} of the targets, and a judge that learns from it "
-            "cannot agree with those. Give reference images of every class."
+            f"The reference has few or no images of {unseen:,} of the targets, so a judge that learns from it "
+            "leaves those out. Give reference images of every class."
         )
     return remarks

@@ -35,7 +35,7 @@ class SecondNetwork(Protocol):
 
 
 class SmallNetwork:
-    """Of another build than most classifiers: large kernels, pooling and no batch norm. It sees small copies."""
+    """Of another build than most classifiers: a large kernel, pooling and no batch norm. It sees small copies."""
 
     def __init__(self, images: Tensor, classes: Tensor, seed: int = 0) -> None:
         channels, *size = images.shape[1:]
@@ -73,9 +73,9 @@ class SmallNetwork:
 
 def _build(channels: int, size: list[int], classes: int) -> nn.Module:
     conv, pool, kernel = (nn.Conv2d, nn.MaxPool2d, 5) if len(size) == 2 else (nn.Conv3d, nn.MaxPool3d, 3)
-    body = nn.Sequential()
-    for before, after in [(channels, 16), (16, 32)]:
-        body.extend([conv(before, after, kernel, padding=kernel // 2), pool(2, ceil_mode=True), nn.ReLU()])
+    # The first layer strides, since pooling at full size would take longer than all the rest.
+    body = nn.Sequential(conv(channels, 16, kernel, 2, kernel // 2), nn.ReLU())
+    body.extend([conv(16, 32, 3, padding=1), pool(2, ceil_mode=True), nn.ReLU()])
     body.extend([nn.Flatten(), nn.Linear(32 * math.prod(-(-cells // 4) for cells in size), FEATURES)])
     return nn.Sequential(body, nn.Sequential(nn.LeakyReLU(0.1), nn.Linear(FEATURES, classes)))
 
