@@ -43,7 +43,7 @@ def demo(
     from elsewise.maps.evaluation import evaluate
     from elsewise.maps.explainer import CounterfactualMaps
     from elsewise.report.results import write_answers, write_report
-    from elsewise.report.summaries import Tally
+    from elsewise.report.tally import Tally
 
     images, labels = digits.load_digits()
     seen, unseen = (
@@ -57,11 +57,11 @@ def demo(
     maps = CounterfactualMaps(net).fit(seen, minutes=max(left, 2.0) / 60, seed=seed)
     figures = evaluate(maps, unseen, reference=seen, seed=seed)
     examples = unseen.tensors[0][:10]
-    answer, tally = maps.explain(examples, "all"), Tally(maps)
+    answer, tally = maps.decisive(maps.explain(examples, "all")), Tally(maps)
     tally.add(answer)
     with new_folder(out, overwrite) as draft:
         summary = tally.summary() | {"evaluation": figures, "answers": write_answers(answer, draft, several_each=True)}
-        write_report(summary, answer, draft)
+        write_report(summary, tally, draft)
         # All that is needed to try `maps explain` next.
         maps.save(draft / "digits.maps")
         save_file(net.state_dict(), draft / "classifier.safetensors")

@@ -35,10 +35,10 @@ def evaluate(
     from elsewise.files.models import open_classifier
     from elsewise.maps import evaluation
     from elsewise.report.results import write_report
-    from elsewise.report.summaries import Tally
+    from elsewise.report.tally import Tally
 
     maps = explainer_for(network, model, using)
-    tally = Tally(maps)
+    tally = Tally(maps, decisive=out is not None)
     second = open_classifier(judge, judge_weights, model.trust_pickle) if judge else None
     figures = evaluation.evaluate(
         maps, images, reference=reference, pairs=pairs, judge=second, size=model.sides, seed=seed, watch=tally.add
@@ -46,7 +46,7 @@ def evaluate(
     summary = tally.summary() | {"evaluation": figures}
     if out:
         with new_folder(out, overwrite) as draft:
-            write_report(summary, tally.shown, draft)
+            write_report(summary, tally, draft)
     return Outcome(summary, evaluation_text(figures) + (f"\nOpen {out / 'report.html'}" if out else ""))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from elsewise.maps.resampling import per_image, resize
 from elsewise.metrics.fragility import FIRM, lead
 
 FINEST_CELL, MOST_CELLS_A_SIDE = 2, 56
-STEPS, FIRST_STRIDE, LAST_STRIDE = 24, 0.4, 0.1
+STEPS, FIRST_STRIDE, LAST_STRIDE = 16, 0.4, 0.1
 # The search aims at this share of the whole map's lead, which leaves room for the harmless changes.
 AIMED_LEAD = 0.25
 HALVINGS = 5
@@ -20,7 +21,9 @@ HALVINGS = 5
 
 def decisive_parts(editor: Editor, asked: Asked, maps: Tensor) -> Iterator[tuple[Tensor, Drawn]]:
     """Yield parts of the maps, and say which hold. Each part that holds is smaller than the last that did."""
-    need = _need(editor, asked, asked.confined(maps).float())
+    # The search may be quick and rough, since every part that it suggests is checked in full precision.
+    quick = replace(editor, pace=editor.network.quickest_pace(asked.inputs[:2].float(), asked.context[:2]))
+    need = _need(quick, asked, asked.confined(maps).float())
     # Masks grow with the level, from nothing to the whole map, so halving finds the first that holds.
     low, high = torch.zeros(2, len(maps), device=maps.device)
     high += 1

@@ -139,7 +139,7 @@ class CounterfactualMaps:
         if answer.explainer.fitted.fingerprint != self.fitted.fingerprint:
             raise InputError("This answer is about another classifier. Call decisive() on the maps that gave it.")
         answer, inputs = answer.whole or answer, ArrayImages(answer.inputs, answer.names)
-        with private_state(), self._editing() as editor:
+        with private_state(), self.editing() as editor:
             sitting = Sitting(self, editor, inputs, answer.context, self.masks(within, inputs))
             parts = inputs.chunks(size=editor.network.batch_size)
             return joined([sitting.decisive(answer[rows], rows) for rows in parts])
@@ -199,11 +199,12 @@ class CounterfactualMaps:
             further = Context.of(context, len(source))
             fitted.anatomy.check_context(further)
             masks = self.masks(within, source, size, inverted)
-            with self._editing() as editor:
+            with self.editing() as editor:
                 yield Sitting(self, editor, source, further, masks)
 
     @contextmanager
-    def _editing(self) -> Iterator[Editor]:
+    def editing(self) -> Iterator[Editor]:
+        """Freeze the classifier. The caller holds `private_state`."""
         fitted, device = self.fitted, self._device
         assert device is not None
         with running(self.classifier, device):

@@ -28,15 +28,14 @@ def map_scale(answer: MapAnswer) -> float:
     return float(answer.maps.abs().max()) or 1.0
 
 
-def panels(answer: MapAnswer, row: int, scale: float) -> Panels:
+def panels(answer: MapAnswer, row: int, scale: float, cut: int | None = None) -> Panels:
     layout, values = Layout(tuple(answer.inputs.shape[1:])), answer.explainer.fitted.values
     before, change, after = (
         layout.to_standard(part[row : row + 1]).float() for part in (answer.inputs, answer.maps, answer.counterfactuals)
     )
     shown = [values.to_unit(before)[0], change[0], values.to_unit(after)[0]]
-    cut = None
     if change.ndim == 5:
-        cut = strongest_slice(change[0])
+        cut = strongest_slice(change[0]) if cut is None else cut
         shown = [volume[:, cut] for volume in shown]
     return Panels(picture(shown[0]), signed(shown[1] / scale), picture(shown[2]), cut)
 
@@ -47,7 +46,7 @@ def answer_picture(answer: MapAnswer) -> bytes:
     side, gap, left, line, scale = 96, 6, 84, 14, map_scale(shown)
     sheet = Image.new("RGB", (left + max(2, len(shown)) * (side + gap), 3 * (side + gap) + 4 * line + gap), "white")
     pen = ImageDraw.Draw(sheet)
-    for place, title in enumerate(["input", "map", "counterfactual"]):
+    for place, title in enumerate(["input", "decisive part" if answer.whole else "map", "counterfactual"]):
         pen.text((2, line + place * (side + gap) + side // 2), title, "black")
     for row in range(len(shown)):
         x, drawn = left + row * (side + gap), panels(shown, row, scale)

@@ -4,35 +4,43 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 
 from elsewise.core.status import Status
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.targets import each_to_each, one_hot
 from elsewise.nets.rows import joined
 from elsewise.report import figures
+from elsewise.report.looks import Looks
+from elsewise.report.pixels import overlaid
 from elsewise.report.rendering import data_uri, render
-from elsewise.report.summaries import Tally, answer_rows
+from elsewise.report.summaries import answer_rows
+from elsewise.report.tally import Tally
 
 # The grid and the slides are further answers, so large images get fewer of them.
 GRID_PIXELS, FEWEST_CELLS, MOST_GRID_CLASSES = 2**19, 16, 20
 SLIDE_STEPS, MOST_SLIDES = 9, 8
+MOST_LOOKS = 90
 
 
 def answer_page(answer: MapAnswer) -> str:
     """Return a page with the answers, their inputs as every class, and the slides between classes."""
     tally = Tally(answer.explainer)
     tally.add(answer)
-    return page(tally.summary(), tally.shown)
+    return page(tally.summary(), tally)
 
 
-def page(summary: dict[str, Any], shown: MapAnswer) -> str:
+def page(summary: dict[str, Any], tally: Tally) -> str:
+    parts = tally.shown
+    shown = parts.whole or parts
     cells = max(FEWEST_CELLS, GRID_PIXELS // math.prod(shown.explainer.fitted.anatomy.shape[1:]))
     (grid, columns), slides = _grid(shown, cells), _slides(shown, cells)
     scale = max(figures.map_scale(part) for part in (shown, grid, slides) if part is not None)
     return render(
         "maps.html",
         summary=summary,
-        answers=_drawn(shown, scale),
+        answers=_drawn(shown, scale, parts if parts.whole else None),
+        looks=_looks(tally.looks) if tally.looks else [],
         grid=_in_runs(_drawn(grid, scale), columns),
         slides=_in_runs(_drawn(slides, scale), SLIDE_STEPS) if slides else [],
         scale=scale,
@@ -49,7 +57,7 @@ def _grid(shown: MapAnswer, cells: int) -> tuple[MapAnswer, int]:
     classes = sorted(ranked[: min(MOST_GRID_CLASSES, math.isqrt(cells))])
     inputs = shown[np.sort(np.unique(shown.source.numpy(), return_index=True)[1])[: cells // len(classes)]]
     questions = each_to_each(np.arange(len(inputs)), one_hot(classes, maps.fitted.anatomy.classes))
-    with maps.sitting(inputs.inputs, inputs.context) as sitting:
+    with maps.sitting(inputs.inputs, inputs.context, within=inputs.within) as sitting:
         return _named(joined(list(sitting.answers(questions))), inputs), len(classes)
 
 
@@ -67,7 +75,9 @@ def _slides(shown: MapAnswer, cells: int) -> MapAnswer | None:
     if not chosen:
         return None
     starts = shown[chosen]
-    slides = shown.explainer.interpolate(starts.inputs, starts.target, steps=SLIDE_STEPS, context=starts.context)
+    slides = shown.explainer.interpolate(
+        starts.inputs, starts.target, steps=SLIDE_STEPS, within=starts.within, context=starts.context
+    )
     return _named(slides, starts)
 
 
@@ -76,10 +86,25 @@ def _named(answer: MapAnswer, inputs: MapAnswer) -> MapAnswer:
     return answer
 
 
-def _drawn(answer: MapAnswer, scale: float) -> list[dict[str, Any]]:
-    rows = answer_rows(answer)
+def _looks(looks: Looks) -> list[dict[str, Any]]:
+    """Return the commonest pairs in the order of their classes, each with two pictures."""
+    chosen = sorted(zip(looks.ranked()[:MOST_LOOKS], looks.summary()["pairs"]), key=lambda item: item[0][0])
+    drawn = []
+    for (_, look), entry in chosen:
+        grey, whole, part = torch.as_tensor(look.planes) / look.images
+        drawn.append(entry | {"whole": data_uri(overlaid(grey, whole)), "part": data_uri(overlaid(grey, part))})
+    return drawn
+
+
+def _drawn(answer: MapAnswer, scale: float, parts: MapAnswer | None = None) -> list[dict[str, Any]]:
+    rows = answer_rows(parts or answer)
     for number, row in enumerate(rows):
-        drawn = figures.panels(answer, number, scale)
+        cut = None
+        if parts and answer.status[number] == Status.FOUND:
+            alone = figures.panels(parts, number, scale)
+            row["decisive"] |= {"map": data_uri(alone.map), "counterfactual": data_uri(alone.counterfactual)}
+            cut = alone.slice
+        drawn = figures.panels(answer, number, scale, cut)
         row["slice"], row["probabilities_after"] = drawn.slice, answer.probabilities_after[number]
         row["target_number"] = int(answer.target[number])
         for part in ("input", "map", "counterfactual"):

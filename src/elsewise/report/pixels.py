@@ -23,6 +23,12 @@ def signed(values: Tensor) -> np.ndarray:
     return _pixels(zero + strongest.abs() * (torch.where(strongest > 0, positive, negative) - zero))
 
 
+def overlaid(grey: Tensor, heat: Tensor) -> np.ndarray:
+    """Return amounts, shaped (H, W), in colour over a pale picture in [0, 1]."""
+    pale = (150 + 105 * grey.clamp(0, 1))[..., None].expand(-1, -1, 3)
+    return _pixels(pale.lerp(torch.tensor(POSITIVE, dtype=torch.float32), (heat / heat.max())[..., None]))
+
+
 def strongest_slice(volume: Tensor) -> int:
     """Return the slice, along the first axis of a map shaped (C, D, H, W), that holds most of it."""
     totals = volume.abs().sum((0, 2, 3))

@@ -9,14 +9,15 @@ from elsewise.nets.inputs import Layout
 from elsewise.report.folders import npy_bytes, write_into, write_summary_and_page
 from elsewise.report.pages import page
 from elsewise.report.summaries import answer_rows
+from elsewise.report.tally import Tally
 
 
 def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[dict[str, Any]]:
-    """Write each row's two files, and return its entry for the summary.
+    """Write each row's files, and return its entry for the summary.
 
     A counterfactual is a PNG only where that holds exactly the values that the classifier checked.
     """
-    rows = answer_rows(answer)
+    rows, parts, answer = answer_rows(answer), answer, answer.whole or answer
     pictures = Layout(tuple(answer.inputs.shape[1:])).to_standard(answer.counterfactuals).numpy()
     for number, row in enumerate(rows):
         name = f"{row['name']}.to-{int(answer.target[number])}" if several_each else row["name"]
@@ -27,8 +28,10 @@ def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[d
             if png
             else write_into(folder, f"counterfactuals/{name}.npy", npy_bytes(answer.counterfactuals[number].numpy()))
         )
+        if "decisive" in row:
+            row["decisive"]["map"] = write_into(folder, f"decisive/{name}.npy", npy_bytes(parts.maps[number].numpy()))
     return rows
 
 
-def write_report(summary: dict[str, Any], shown: MapAnswer, folder: Path) -> None:
-    write_summary_and_page(folder, summary, page(summary, shown))
+def write_report(summary: dict[str, Any], tally: Tally, folder: Path) -> None:
+    write_summary_and_page(folder, summary, page(summary, tally))

@@ -1,18 +1,13 @@
 """Answers as plain data, which is both `summary.json` and what the page is filled from."""
 
-from collections import Counter
 from typing import Any
 
 import torch
 
-from elsewise.core.status import Status, validity_of
+from elsewise.core.status import Status
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.nets.network import anatomy_summary
-from elsewise.nets.rows import joined
-
-MOST_SHOWN, MOST_MISSES_SHOWN = 48, 12
-MOST_DRIFTING_LABELS = 20
 
 
 def explainer_summary(maps: CounterfactualMaps) -> dict[str, Any]:
@@ -21,12 +16,23 @@ def explainer_summary(maps: CounterfactualMaps) -> dict[str, Any]:
         "recipe": fitted.recipe.name,
         **anatomy_summary(fitted.anatomy),
         "targets": [{"class": number, "name": maps.classes[number]} for number in maps.targets],
+        "harmless_changes": [str(change) for change in fitted.harmless],
         "fit": fitted.record,
     }
 
 
 def answer_rows(answer: MapAnswer) -> list[dict[str, Any]]:
-    """Return one entry for each row. Its probabilities are of the class before, the target and the class after."""
+    """Return one entry for each row. Of decisive parts, it is the whole map's, with the part's inside if found."""
+    rows = _entries(answer.whole or answer)
+    for row, part in zip(rows, _entries(answer) if answer.whole else []):
+        if row["status"] == Status.FOUND:
+            row["decisive"] = {key: part[key] for key in ("status", "predicted_after", "probabilities", "l1")}
+            row["decisive"]["kept"] = part["l1"] / row["l1"]
+    return rows
+
+
+def _entries(answer: MapAnswer) -> list[dict[str, Any]]:
+    """The probabilities are of the class before, the target and the class after."""
     names, sizes = answer.classes, answer.maps.abs().flatten(1).mean(1).tolist()
     involved = torch.stack([answer.predicted_before, answer.target, answer.predicted_after], 1)
     before, after = (
@@ -54,59 +60,3 @@ def answer_rows(answer: MapAnswer) -> list[dict[str, Any]]:
             entry["largest_drift"] = float(answer.drift[row].abs().nan_to_num().max())
         rows.append(entry)
     return rows
-
-
-class Tally:
-    """Sums up answers as they come, and keeps some to show: from the first inputs, and the first misses."""
-
-    def __init__(self, maps: CounterfactualMaps) -> None:
-        self.maps = maps
-        self.statuses: Counter[Status] = Counter()
-        self._shown: list[MapAnswer] = []
-        self._sources: set[int] = set()
-        self._misses_shown = 0
-        labels = len(maps.fitted.anatomy.label_names)
-        self._drift_sum, self._drift_most = torch.zeros(labels), torch.zeros(labels)
-
-    def add(self, answer: MapAnswer) -> None:
-        rows, before = [], self.statuses.total()
-        for row, (source, status) in enumerate(zip(answer.source.tolist(), answer.status)):
-            if before + row < MOST_SHOWN or (len(self._sources) < MOST_SHOWN and source not in self._sources):
-                self._sources.add(source)
-                rows.append(row)
-            elif status == Status.NOT_FOUND and self._misses_shown < MOST_MISSES_SHOWN:
-                self._misses_shown += 1
-                rows.append(row)
-        if rows:
-            self._shown.append(answer[rows])
-        self.statuses.update(answer.status)
-        if answer.drift is not None and Status.FOUND in answer.status:
-            drift = answer.drift[[status == Status.FOUND for status in answer.status]].abs().nan_to_num()
-            self._drift_sum, self._drift_most = (
-                self._drift_sum + drift.sum(0),
-                self._drift_most.maximum(drift.amax(0)),
-            )
-
-    @property
-    def shown(self) -> MapAnswer:
-        return joined(self._shown)
-
-    def summary(self) -> dict[str, Any]:
-        found, anatomy = self.statuses[Status.FOUND], self.maps.fitted.anatomy
-        summary = {
-            "count": self.statuses.total(),
-            "status": {status.value: count for status, count in self.statuses.items()},
-            "validity": validity_of(self.statuses.elements()),
-            **explainer_summary(self.maps),
-        }
-        if anatomy.reading.has_other_labels and found:
-            others = [k for k in self._drift_sum.argsort(descending=True).tolist() if k != anatomy.reading.label]
-            summary["drift"] = [
-                {
-                    "label": anatomy.label_names[k],
-                    "mean": float(self._drift_sum[k]) / found,
-                    "largest": float(self._drift_most[k]),
-                }
-                for k in others[:MOST_DRIFTING_LABELS]
-            ]
-        return summary

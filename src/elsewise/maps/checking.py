@@ -1,0 +1,144 @@
+"""`elsewise.check`: the check that every map gets, for counterfactuals from anywhere."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elsewise.core.errors import InputError, dimensions
+from elsewise.core.progress import Progress
+from elsewise.core.status import Status, validity_of
+from elsewise.files.images import PictureFormat, open_images
+from elsewise.files.partners import partner_rows
+from elsewise.maps.explainer import CounterfactualMaps, Size
+from elsewise.maps.targets import one_hot
+from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, Check, statuses
+from elsewise.metrics.harmless import MOST_TRIED, find_harmless
+from elsewise.nets.classifier import Classifier, as_classifier
+from elsewise.nets.context import Context
+from elsewise.nets.examination import examined
+from elsewise.nets.freezing import private_state
+from elsewise.nets.inputs import Images
+from elsewise.nets.survey import take_survey
+from elsewise.nets.targets import read_classes
+
+FEWEST_REAL = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """One row for each counterfactual."""
+
+    status: list[Status]
+    names: list[str]
+    target: Tensor
+    predicted_before: Tensor
+    predicted_after: Tensor
+    classes: tuple[str, ...]
+    changes: tuple[str, ...]  # The harmless changes that were tried.
+
+    @property
+    def validity(self) -> float | None:
+        """The share of the inputs that needed a change whose counterfactual is `found`."""
+        return validity_of(self.status)
+
+
+def check(
+    net: nn.Module | Classifier | CounterfactualMaps,
+    inputs: Any,
+    counterfactuals: Any,
+    target: Any = None,
+    *,
+    reference: Any = None,
+    context: Any = None,
+    size: Size | None = None,
+    device: str | torch.device | None = None,
+) -> Verdicts:
+    """Say of each counterfactual whether it is `found`, `fragile` or `not_found`. It is judged as it is given.
+
+    Args:
+        net: The classifier, or maps fitted to it, which know its harmless changes already.
+        counterfactuals: One for each input: in the same order, or in a folder under the same name.
+        target: A class, or one for each input. By default, any class other than the input's own.
+        reference: Real images, on which the harmless changes are found. By default they are `inputs`.
+    """
+    with private_state():
+        if isinstance(net, CounterfactualMaps):
+            if reference is not None or device is not None:
+                raise InputError("Fitted maps bring their own harmless changes and device. Pass the network instead.")
+            opened = partial(net.opened, size=size)
+        else:
+            opened = partial(open_images, classifier=as_classifier(net), asked=PictureFormat.of(size, None))
+        images, others = opened(inputs), opened(counterfactuals)
+        real = images if reference is None else opened(reference)
+        _check_alike(images, others, "counterfactuals")
+        _check_alike(images, real, "reference images")
+        matched = partner_rows(images, others, (inputs, counterfactuals), "counterfactuals")
+        further = Context.of(context, len(images))
+        with _checking(net, real, further, real is images, device) as checker:
+            if not checker.changes:
+                raise InputError(NO_HARMLESS_CHANGE)
+            return _verdicts(checker, images, others, matched, further, target)
+
+
+def _check_alike(images: Images, others: Images, what: str) -> None:
+    if others.layout.shape != images.layout.shape:
+        raise InputError(
+            f"The inputs are {dimensions(images.layout.given)}, and the {what} {dimensions(others.layout.given)}. "
+            "Give both as the classifier takes them."
+        )
+
+
+@contextmanager
+def _checking(
+    net: nn.Module | Classifier | CounterfactualMaps,
+    real: Images,
+    context: Context,
+    are_inputs: bool,
+    device: str | torch.device | None,
+) -> Iterator[Check]:
+    if isinstance(net, CounterfactualMaps):
+        net.fitted.anatomy.check_context(context)
+        with net.editing() as editor:
+            yield editor.check
+        return
+    if len(real) < FEWEST_REAL:
+        raise InputError(
+            f"{len(real)} real images are too few to tell which changes are harmless. Give at least {FEWEST_REAL}, "
+            "and better a few hundred of all classes, as reference= (--reference)."
+        )
+    if context.tensors and not are_inputs:
+        raise InputError("The reference images have no context. Leave them out, or pass fitted maps as the network.")
+    with examined(as_classifier(net), real, context, device) as network:
+        rows = np.random.default_rng(0).permutation(len(real))[: 4 * MOST_TRIED]
+        survey = take_survey(network, real, context, rows, Progress(False))
+        yield Check(network, survey.values, find_harmless(network, real, context, survey))
+
+
+def _verdicts(
+    checker: Check, images: Images, others: Images, matched: np.ndarray, context: Context, target: Any
+) -> Verdicts:
+    network, classes = checker.network, checker.network.anatomy.classes
+    asked = None if target is None else torch.tensor(read_classes(target, len(images), classes)).expand(len(images))
+    for source in (images, others):
+        checker.values.check_scale(*source.extremes())
+    status, parts = [], []
+    for rows in images.chunks(size=network.batch_size):
+        before, after = (
+            network.reading.logits(network.scores(batch, context[rows])).cpu()
+            for batch in (images.read(rows), others.read(matched[rows]))
+        )
+        own = before.argmax(1)
+        goal = after.scatter(1, own[:, None], -torch.inf).argmax(1) if asked is None else asked[rows]
+        wanted = one_hot(goal, classes).bool().to(network.device)
+        grades = checker.graded(others.read(matched[rows]).to(network.device), context[rows], wanted)[1]
+        status += statuses(grades, own == goal)
+        parts.append(torch.stack([goal, own, after.argmax(1)]))
+    goals, before, after = torch.cat(parts, 1)
+    names = [images.name(row) for row in range(len(images))]
+    return Verdicts(status, names, goals, before, after, classes.names, tuple(map(str, checker.changes)))
