@@ -20,6 +20,7 @@ from elsewise.datasets import digits
 from elsewise.report.attribution_figures import sheet
 
 TARGET = 3
+ONE_PASS = ("lrp", "deeplift", "guided_backprop", "saliency", "grad_cam")
 REPORT = Path("build/benchmarks/attribution.html")
 
 
@@ -60,17 +61,20 @@ def for_volumes(norm=nn.BatchNorm3d):
 def cases(seed):
     """Return networks with their images, and Grad-CAM's layer where captum's hooks are sound for them."""
     images, labels = digits.load_digits()
-    new, torch_seed = images[5000 + 32 * seed :][:32], torch.manual_seed(seed)
+    new, torch_seed = images[5000 + 256 * seed :][:256], torch.manual_seed(seed)
     pictures = F.interpolate(torch.rand(2, 3, 12, 12, generator=torch_seed), 96, mode="bicubic")
     volumes = F.interpolate(torch.rand(2, 1, 6, 6, 6, generator=torch_seed), 24, mode="trilinear")
     factories = (digits.build, lenet, transformer)
     norms, pools, vit = (digits.train_classifier(f, images[:5000], labels[:5000], 150, seed) for f in factories)
     return {
-        "batch norm": (norms, new, "2"),
-        "max pooling": (pools, new, "4"),
+        "batch norm": (norms, new[:32], "2"),
+        "max pooling": (pools, new[:32], "4"),
+        "batch norm, one digit": (norms, new[:1], "2"),
+        "batch norm, 256 digits": (norms, new, "2"),
+        "max pooling, 256 digits": (pools, new, "4"),
         "volumes": (for_volumes().eval(), volumes, "6"),
         "ResNet": (resnet().eval(), pictures, None),
-        "ViT": (vit, new, None),
+        "ViT": (vit, new[:32], None),
         "instance norm": (for_volumes(nn.InstanceNorm3d).eval(), volumes, None),
     }
 
@@ -92,10 +96,13 @@ def by_captum(method, net, images, layer, used):
         cells, regions = round(used["regions"] ** (1 / len(size))), torch.zeros((), dtype=torch.long)
         for side in size:
             regions = regions[..., None] * cells + torch.arange(side) * cells // side
+        sizes, live = regions.flatten().bincount()[regions], torch.isin(regions, regions[images[0, 0] != 0])
+        if method == "shap":  # Blank regions are worth nothing, so they join another, as in ours.
+            regions = regions.where(live, regions[live].min()).unique(return_inverse=True)[1]
         torch.manual_seed(0)
         options = {"feature_mask": regions[None, None], "n_samples": used["samples"], "perturbations_per_eval": copies}
         maps = (attr.Lime if method == "lime" else attr.KernelShap)(net).attribute(images, target=TARGET, **options)
-        return maps if method == "lime" else maps / regions.flatten().bincount()[regions]
+        return maps if method == "lime" else maps * live / sizes
     plain = {"lrp": attr.LRP, "deeplift": attr.DeepLift, "guided_backprop": attr.GuidedBackprop}
     plain |= {"saliency": attr.Saliency, "integrated_gradients": attr.IntegratedGradients}
     if method == "lrp":  # captum has no rule for Flatten, but passes over what is not a module.
@@ -130,7 +137,7 @@ def distance(maps, reference):
 
 
 def against_captum(method, net, images, layer):
-    images = images[:1] if method in ("lime", "shap") else images
+    images = images[:1] if method in ("lime", "shap") else images[:8] if method == "occlusion" else images
     explainer = ew.Attribution(net, method)
     answer = explainer.explain(images, TARGET)
     theirs = by_captum(method, net, images, layer, answer.settings)
@@ -139,7 +146,7 @@ def against_captum(method, net, images, layer):
         lambda: explainer.explain(images, TARGET),
         lambda: ew.Attribution(net, method).explain(images, TARGET),
     ]
-    captum, ours, first = seconds(*jobs, budget=0.3)
+    captum, ours, first = seconds(*jobs, budget=0.2)
     return {"difference": distance(answer.maps, theirs), "time": ours / captum, "first call": first / captum}
 
 
@@ -197,12 +204,12 @@ def main():
         return draw(options.picture)
     seeds = [cases(seed) for seed in range(options.seeds)]
     for name, (_, _, layer) in seeds[0].items():
-        if "integration" in options.parts:
+        if "integration" in options.parts and "256" not in name:
             show(f"{name}, integrated_gradients", [integration(*case[name][:2]) for case in seeds])
         for method in METHODS if layer and "captum" in options.parts else ():
             # captum's LRP refuses volumes, and hiding parts of one takes long on either side.
             slow = name == "volumes" and method in ("lrp", "occlusion", "lime", "shap")
-            if method != "integrated_gradients" and not slow:
+            if method != "integrated_gradients" and not slow and (method in ONE_PASS or "digit" not in name):
                 show(f"{name}, {method}", [against_captum(method, *case[name]) for case in seeds])
     for method in METHODS if "memory" in options.parts else ():
         show(f"memory, {method}", [{"MB gained": growth(method, *seeds[0]["max pooling"][:2])}])

@@ -96,6 +96,13 @@ def test_shap_equals_shapley_values_by_brute_force():
     assert_near(torch.stack([(ours * (regions == k)).sum((1, 2, 3)) for k in range(4)], 1), expected)
 
 
+def test_shap_gives_nothing_to_regions_that_equal_the_baseline():
+    net, images = convolutional()
+    images[0], images[1, :, :5], images[2, :, 2:] = 0, 0, 0
+    answer = ew.Attribution(net, "shap", samples=128).explain(images, 1)
+    assert torch.equal(answer.maps == 0, images == 0) and answer.gap.abs().max() < 1e-4
+
+
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh, nn.LeakyReLU, nn.ReLU6])
 def test_lrp_equals_the_z_rule_in_plain_matrices(activation):
     torch.manual_seed(0)

@@ -126,13 +126,13 @@ def test_a_network_whose_layers_were_replaced_is_examined_again():
 
 def through_a_view(x):
     copy = x.clone()
-    copy[:, :2].sin_()
+    copy[:, :2].floor_()
     return copy
 
 
 def under_a_view(x):
     view = (copy := x.clone())[:]
-    copy.sin_()
+    copy.floor_()
     return view
 
 

@@ -1,7 +1,7 @@
 """The methods that hide parts of the image behind the baseline: occlusion, LIME and SHAP."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -37,18 +37,16 @@ def occlusion(question: Question, settings: Settings) -> Drawn:
 def lime(question: Question, settings: Settings) -> Drawn:
     regions, count = _regions(question, settings.regions)
     samples = _samples(settings, count)
-    weights = _fitted(Lime, question, regions, samples, settings.seed)
+    weights = torch.stack([_fitted(Lime, one, regions, samples, settings.seed) for one in _each(question)])
     used = {"regions": count, "samples": samples, "seed": settings.seed}
     return Drawn(weights[:, regions[0]].expand_as(question.images), settings=used)
 
 
 def shap(question: Question, settings: Settings) -> Drawn:
     regions, count = _regions(question, settings.regions)
-    if 2**count <= (settings.samples or FEWEST_SAMPLES):
-        values, used = _exact_shapley(question, regions, count), {"regions": count, "samples": 2**count}
-    else:
-        used = {"regions": count, "samples": _samples(settings, count), "seed": settings.seed}
-        values = _fitted(_kernel_shap, question, regions, used["samples"], settings.seed)
+    samples = settings.samples if settings.samples and 2**count <= settings.samples else _samples(settings, count)
+    values = torch.stack([_shapley(one, regions, count, samples, settings.seed) for one in _each(question)])
+    used = {"regions": count, "samples": samples, "seed": settings.seed}
     # A region's value is shared among its entries, so that the map has the sum of the values.
     shares = values / (regions.flatten().bincount() * question.images.shape[1])
     return Drawn(shares[:, regions[0]].expand_as(question.images), question.score(question.baseline), used)
@@ -84,18 +82,31 @@ def _samples(settings: Settings, regions: int) -> int:
     return samples
 
 
-def _fitted(method: Callable[..., Any], question: Question, regions: Tensor, samples: int, seed: int) -> Tensor:
-    """Return, for each image, the weights of the linear model that `method` fits to the regions."""
-    weights = []
-    for row in range(len(question)):
-        one = question[row : row + 1]
-        # captum draws from the global generator, which is ours for now. Each image gets the same draws.
-        torch.default_generator.manual_seed(seed)
-        options = {"n_samples": samples, "perturbations_per_eval": one.copies, "return_input_shape": False}
-        fit = method(one.score)
-        weights.append(fit.attribute(one.images, one.baseline, feature_mask=regions, **options).flatten())
-        vars(fit).clear()  # It refers to itself, and would keep the image until cycles are next collected.
-    return torch.stack(weights).to(question.images)
+def _each(question: Question) -> Iterator[Question]:
+    return (question[row : row + 1] for row in range(len(question)))
+
+
+def _fitted(method: Callable[..., Any], one: Question, regions: Tensor, samples: int, seed: int) -> Tensor:
+    """Return the weights of the linear model that `method` fits to the regions of one image."""
+    # captum draws from the global generator, which is ours for now. No image's draws depend on another's.
+    torch.default_generator.manual_seed(seed)
+    fit = method(one.score)
+    options = {"n_samples": samples, "perturbations_per_eval": one.copies, "return_input_shape": False}
+    weights = fit.attribute(one.images, one.baseline, feature_mask=regions, **options)
+    vars(fit).clear()  # It refers to itself, and would keep the image until cycles are next collected.
+    return weights.flatten().to(one.images)
+
+
+def _shapley(one: Question, regions: Tensor, count: int, samples: int, seed: int) -> Tensor:
+    # A region that equals the baseline is worth exactly nothing, and sampling would only give it noise.
+    players = regions[(one.images != one.baseline).any(1, keepdim=True)].unique()
+    values, numbers = one.images.new_zeros(count), regions.new_zeros(count)
+    numbers[players] = torch.arange(len(players), device=players.device)
+    if 2 ** len(players) > samples:
+        values[players] = _fitted(_kernel_shap, one, numbers[regions], samples, seed)
+    elif len(players):
+        values[players] = _exact_shapley(one, numbers[regions], len(players))[0]
+    return values
 
 
 def _kernel_shap(score: Callable[[Tensor], Tensor]) -> Any:

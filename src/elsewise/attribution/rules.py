@@ -39,8 +39,11 @@ class Guided(Audit):
     def apply(self, call: Call, kind: Kind) -> Any:
         if kind != Kind.RELU:
             return call.run()
-        x = call.args[0].detach().clone()
-        return _Redirected.apply(call.args[0], call.run, lambda g: torch.ops.aten.threshold_backward(g, x, 0).relu_())
+        # Work in place on a view has no node of its own in autograd's graph, so it is done on a copy.
+        apart = call.in_place and call.args[0]._base is not None
+        result = call.on(call.args[0]) if apart else call.run()
+        result.grad_fn.register_hook(lambda passed, _given: (passed[0].relu_(),))
+        return call.args[0].copy_(result) if apart else result
 
 
 class Relevance(Audit):
