@@ -133,7 +133,7 @@ def seconds(*jobs, budget=0.5):
 
 
 def distance(maps, reference):
-    return float((maps - reference).detach().norm() / reference.detach().norm())
+    return float((maps - reference).detach().norm() / reference.detach().norm().clamp(min=1e-30))
 
 
 def against_captum(method, net, images, layer):
@@ -147,7 +147,11 @@ def against_captum(method, net, images, layer):
         lambda: ew.Attribution(net, method).explain(images, TARGET),
     ]
     captum, ours, first = seconds(*jobs, budget=0.2)
-    return {"difference": distance(answer.maps, theirs), "time": ours / captum, "first call": first / captum}
+    figures = {"difference": distance(answer.maps, theirs), "time": ours / captum, "first call": first / captum}
+    if method == "deeplift":  # Where captum's sums miss, captum is wrong.
+        sums = {"gap": answer.maps.flatten(1).sum(1), "captum's gap": theirs.flatten(1).sum(1)}
+        figures |= {name: distance(values, answer.change) for name, values in sums.items()}
+    return figures
 
 
 def integration(net, images):
@@ -197,6 +201,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["captum", "integration", "memory"])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--picture", type=Path, help="Only draw the manual's picture, to this file.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -206,12 +211,12 @@ def main():
     for name, (_, _, layer) in seeds[0].items():
         if "integration" in options.parts and "256" not in name:
             show(f"{name}, integrated_gradients", [integration(*case[name][:2]) for case in seeds])
-        for method in METHODS if layer and "captum" in options.parts else ():
+        for method in options.methods if layer and "captum" in options.parts else ():
             # captum's LRP refuses volumes, and hiding parts of one takes long on either side.
             slow = name == "volumes" and method in ("lrp", "occlusion", "lime", "shap")
             if method != "integrated_gradients" and not slow and (method in ONE_PASS or "digit" not in name):
                 show(f"{name}, {method}", [against_captum(method, *case[name]) for case in seeds])
-    for method in METHODS if "memory" in options.parts else ():
+    for method in options.methods if "memory" in options.parts else ():
         show(f"memory, {method}", [{"MB gained": growth(method, *seeds[0]["max pooling"][:2])}])
 
 

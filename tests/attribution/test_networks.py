@@ -114,7 +114,7 @@ class Viewing(torch.autograd.Function):
 
 def test_a_gradient_that_counts_on_the_usual_memory_order_gets_it():
     net = Twin(pool=nn.Sequential(zoo.Wrapped(nn.Identity(), Viewing.apply), nn.MaxPool2d(3, 2, 1)))
-    torch.testing.assert_close(explain(net, "saliency").maps, usual("saliency"))
+    torch.testing.assert_close(explain(net, "smoothgrad").maps, usual("smoothgrad"))
 
 
 def test_a_network_whose_layers_were_replaced_is_examined_again():

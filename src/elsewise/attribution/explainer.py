@@ -40,6 +40,8 @@ _DRAW: dict[str, Callable[[Question, Settings], Drawn]] = {
     "lime": perturbations.lime,
     "shap": perturbations.shap,
 }
+# A quicker memory order changes the last digits. That can tip a ReLU, and move a lone gradient by a percent.
+_ONE_GRADIENT = ("lrp", "guided_backprop", "saliency")
 
 
 class Attribution:
@@ -153,7 +155,8 @@ class Attribution:
         weight = next(((weight.dtype, weight.device) for weight in net.parameters()), None)
         kind = (source.layout, source.dtype, context.shapes, list(net.modules()), weight)
         if self._examined is None or self._examined[0] != kind:
-            self._examined = kind, Scorer.of(self.classifier, source, context, self._wanted_device)
+            reorders = self.method not in _ONE_GRADIENT
+            self._examined = kind, Scorer.of(self.classifier, source, context, self._wanted_device, reorders)
         return self._examined[1]
 
     def _drawn(self, question: Question) -> Drawn:

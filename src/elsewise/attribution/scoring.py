@@ -35,14 +35,16 @@ class Scorer:
     found: dict[str, Any] = field(default_factory=dict)  # What a method has found out since, for its next use.
 
     @classmethod
-    def of(cls, classifier: Classifier, images: Images, context: Context, device: str | torch.device | None) -> Self:
-        """Run the network on two images, and then on one in the way that the methods will."""
+    def of(
+        cls, classifier: Classifier, images: Images, context: Context, device: str | torch.device | None, reorders: bool
+    ) -> Self:
+        """Run the network on two images, and then on one as the method will: if it `reorders`, channels last."""
         pair = images.read_checked(np.array([0, len(images) - 1]))
         if torch.equal(pair[0], pair[1]):  # Twins would not show that the network mixes its batch.
             pair[1] = pair[0].flip(-1).lerp(pair[0].amax(), 0.5)
         network, expected = glanced(classifier, images, pair, context, device)
         anatomy = network.anatomy
-        quick = Pace(channels_last=network.device == CPU and anatomy.layout.given == anatomy.shape)
+        quick = Pace(channels_last=reorders and network.device == CPU and anatomy.layout.given == anatomy.shape)
         in_pairs = Network(classifier, replace(anatomy, needs_pairs=True), network.device)
         tolerance = max(1e-3, 8 * torch.finfo(network.runner.dtype).eps) * float(
             expected.nan_to_num(0, 0, 0).abs().max()
