@@ -40,6 +40,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder that holds mnist/ and pneumoniamnist/")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--minutes", type=float, default=5)
     given = parser.parse_args()
 
     for case in given.cases:
@@ -47,5 +48,5 @@ if __name__ == "__main__":
         data = read(given.data)
         net = trained(case, factory, data, steps)
         for seed in given.seeds:
-            maps = ew.CounterfactualMaps(net).fit(data.train.tensors[0], seed=seed)
+            maps = ew.CounterfactualMaps(net).fit(data.train.tensors[0], minutes=given.minutes, seed=seed)
             show(f"{case}-{seed}", measured(maps, data, f"{case}-{seed}"))

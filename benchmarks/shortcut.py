@@ -36,7 +36,7 @@ def chosen(case, part, count):
     return images[rows], torch.searchsorted(torch.tensor(case.kept), labels[rows])
 
 
-def measured(name, reads, data, seed, recipe="fast", **budget):
+def measured(name, reads, data, seed, **budget):
     case, classes = CASES[name], len(CASES[name].kept)
     (images, labels), (unseen, truth) = chosen(case, data.train, case.fitted), chosen(case, data.test, case.tested)
     # Mark and picture agree in every image that the explainer meets, so both classifiers are right on them.
@@ -51,13 +51,13 @@ def measured(name, reads, data, seed, recipe="fast", **budget):
         return case.shortcut.train_ignorer(factory, images, labels, 600, seed)
 
     net = cached_network(CACHE / f"shortcut-{name}-{reads}-{seed}", factory, train)
-    maps = ew.CounterfactualMaps(net, recipe).fit(marked.images, seed=seed, progress=False, **budget)
+    maps = ew.CounterfactualMaps(net).fit(marked.images, seed=seed, progress=False, **budget)
     with torch.no_grad():
         own = net(test.images).argmax(1)
     others = torch.randint(1, classes, own.shape, generator=torch.Generator().manual_seed(seed))
     answer = maps.explain(test.images, (own + others) % classes)
     parts = maps.decisive(answer)
-    ew.report(parts, CACHE / f"shortcut-{name}-{reads}-{seed}.html", overwrite=True)
+    ew.report(parts[:24], CACHE / f"shortcut-{name}-{reads}-{seed}.html", overwrite=True)
 
     def on_the_mark(change):
         return float((change.abs()[..., test.region].sum((1, 2)) / change.abs().sum((1, 2, 3))).nan_to_num().mean())
@@ -78,10 +78,12 @@ if __name__ == "__main__":
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--steps", type=int, help="in place of minutes")
     given = parser.parse_args()
 
+    budget = {"steps": given.steps} if given.steps else {"minutes": given.minutes}
     for name in given.cases:
         data = CASES[name].read(given.data)
         for seed in given.seeds:
             for reads in ("mark", "picture"):
-                show(f"{name}-{seed} reads the {reads}", measured(name, reads, data, seed, minutes=given.minutes))
+                show(f"{name}-{seed} reads the {reads}", measured(name, reads, data, seed, **budget))

@@ -113,9 +113,9 @@ def test_a_fit_fills_its_minutes(net, images, monkeypatch):
     calls = []
     net.register_forward_hook(lambda *_: calls.append(1))
     monkeypatch.setattr(time, "monotonic", lambda: float(len(calls)))  # Each pass takes a second.
-    record = fit(net, images, steps=None, minutes=2).fitted.record
-    assert 117 <= len(calls) <= 123
-    assert record["steps"] > 40
+    record = fit(net, images, steps=None, minutes=10).fitted.record
+    assert 585 <= len(calls) <= 615
+    assert record["steps"] > 200
 
 
 def test_of_a_thousand_classes_those_held_or_named_are_fitted(net, images):

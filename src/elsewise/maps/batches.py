@@ -36,7 +36,7 @@ class Batch:
 def batch_size(shape: tuple[int, ...], device: torch.device) -> int:
     """Return a batch that is smaller the larger the images are."""
     pixels = math.prod(shape[1:])
-    size = min(64, max(4 if pixels < 2**19 else 2, round(64 * (784 / pixels) ** 0.7)))
+    size = min(64, max(4 if pixels < 2**19 else 2, round(64 * (784 / pixels) ** 0.9)))
     return size * (1 if device.type == "cpu" else 4 if pixels < 2**19 else 2)
 
 

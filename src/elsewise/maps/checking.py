@@ -18,7 +18,7 @@ from elsewise.files.partners import partner_rows
 from elsewise.maps.explainer import CounterfactualMaps, Size
 from elsewise.maps.targets import one_hot
 from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, Check, statuses
-from elsewise.metrics.harmless import MOST_TRIED, find_harmless
+from elsewise.metrics.harmless import FEWEST_TRIED, MOST_TRIED, find_harmless
 from elsewise.nets.classifier import Classifier, as_classifier
 from elsewise.nets.context import Context
 from elsewise.nets.examination import examined
@@ -26,8 +26,6 @@ from elsewise.nets.freezing import private_state
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import take_survey
 from elsewise.nets.targets import read_classes
-
-FEWEST_REAL = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +105,15 @@ def _checking(
         with net.editing() as editor:
             yield editor.check
         return
-    if len(real) < FEWEST_REAL:
+    if len(real) < FEWEST_TRIED:
         raise InputError(
-            f"{len(real)} real images are too few to tell which changes are harmless. Give at least {FEWEST_REAL}, "
+            f"{len(real)} real images are too few to tell which changes are harmless. Give at least {FEWEST_TRIED}, "
             "and better a few hundred of all classes, as reference= (--reference)."
         )
     if context.tensors and not are_inputs:
         raise InputError("The reference images have no context. Leave them out, or pass fitted maps as the network.")
     with examined(as_classifier(net), real, context, device) as network:
-        rows = np.random.default_rng(0).permutation(len(real))[: 4 * MOST_TRIED]
+        rows = np.random.default_rng(0).permutation(len(real))[: 8 * MOST_TRIED]
         survey = take_survey(network, real, context, rows, Progress(False))
         yield Check(network, survey.values, find_harmless(network, real, context, survey))
 

@@ -13,7 +13,10 @@ from elsewise.nets.devices import channels_last
 
 
 class Critic(nn.Module):
-    """Takes images and their classes to scores. Its two losses, one value an image, are least squares."""
+    """Takes images and their classes to scores. Its two losses, one value an image, are least squares.
+
+    A row of classes holds the weights of the class that the image should have, and then of the one it came from.
+    """
 
     takes_mixed_batches = True
 
@@ -32,9 +35,12 @@ class Critic(nn.Module):
 
 @dataclass(frozen=True)
 class ClassCritic:
-    """Asks whether an image looks like a real one of its class, so that a 3 cannot pass for an 8."""
+    """Asks whether an image looks like a real one of its class, so that a 3 cannot pass for an 8.
 
-    widths: tuple[int, ...] = (32, 64, 128)
+    It is told the class that the image came from too, so that what is left of that one is easy to look for.
+    """
+
+    widths: tuple[int, ...] = (16, 32, 64, 128)  # Small images, which are halved three times, skip the first.
     volume_widths: tuple[int, ...] = (8, 16, 32)
 
     def build(self, blueprint: Blueprint) -> Critic:
@@ -45,17 +51,20 @@ class _ClassCritic(Critic):
     def __init__(self, design: ClassCritic, blueprint: Blueprint) -> None:
         super().__init__()
         grids = blueprint.pyramid(coarsest=4 if max(blueprint.size) <= 32 else 7)
-        widths = widths_for(len(grids), design.widths if blueprint.dims == 2 else design.volume_widths)
+        widths = widths_for(
+            len(grids), design.widths[-max(3, len(grids)) :] if blueprint.dims == 2 else design.volume_widths
+        )
         self.body = nn.Sequential(Standardise(blueprint))
         for before, after in zip((blueprint.channels, *widths), widths):
             halving = Halving(blueprint, before, after)
             spectral_norm(halving.conv)
             self.body.extend([halving, nn.LeakyReLU(0.2)])
-        self.score = nn.Linear(widths[-1] * math.prod(grids[-1]), 1 + blueprint.classes)
+        self.score = nn.Linear(widths[-1] * math.prod(grids[-1]), 1 + 2 * blueprint.classes)
 
     def forward(self, images: Tensor, classes: Tensor) -> Tensor:
         scores = self.score(self.body(images).movedim(1, -1).flatten(1)).float()
-        return scores[:, 0] + (scores[:, 1:] * classes).sum(1)
+        # Undecided at first, and halved, since so wide a layer would jump about at the rate of the others.
+        return 0.5 + (scores[:, 0] + (scores[:, 1:] * classes).sum(1)) / 2
 
 
 @dataclass(frozen=True)

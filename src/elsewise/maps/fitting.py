@@ -33,6 +33,7 @@ from elsewise.nets.survey import Survey, summarise_survey, survey_text, take_sur
 # With a budget in minutes, reading and classifying stop at these shares of it. Training is several times
 # slower than either, so it could not have used the images that are left out.
 READING_SHARE, SURVEY_SHARE = 0.15, 0.3
+HARMLESS_SHARE = 0.1  # For finding the harmless changes.
 FEWEST_SURVEYED, FEWEST_SECONDS_READING = 128, 10.0
 HELD_OUT_BATCHES = 8
 
@@ -59,12 +60,15 @@ def fit(
     rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
     checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted))
 
+    started = order.budget.seconds
     survey = _survey(network, images, context, rows, order.budget, wanted, checkpoints, progress)
+    a_second = len(survey.rows) / max(order.budget.seconds - started, 1e-6)
     surveyed = summarise_survey(survey, images, classes)
     progress.say(f"Working on {device}. The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
     held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
     pool = make_pool(images, context, survey, classes, wanted, held_out)
-    pool = replace(pool, harmless=find_harmless(network, images, context, survey))
+    passes = a_second * HARMLESS_SHARE * 60 * (order.budget.minutes or math.inf)
+    pool = replace(pool, harmless=find_harmless(network, images, context, survey, passes))
     mark = fingerprint(network, survey.values, blank_context(context))
     checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
 

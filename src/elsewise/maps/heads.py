@@ -53,15 +53,25 @@ class Add(Head):
 
 
 class Repaint(Head):
-    """Replaces values behind a gate, at full resolution."""
+    """Replaces values behind a gate, at full resolution.
+
+    In colour, each cell also steers a quadratic in the pixel's own colour, which lets the gate follow an outline.
+    In grey that would follow the texture instead.
+    """
 
     starts_quiet = False
 
     def __init__(self, blueprint: Blueprint) -> None:
-        self.channels = (blueprint.channels + 1) * 2**blueprint.dims
+        self.painting = (blueprint.channels + 1) * 2**blueprint.dims
+        self.channels = self.painting + (2 * blueprint.channels if blueprint.channels > 1 else 0)
 
     def apply(self, image: Tensor, steering: Tensor, spread: Tensor) -> Tensor:
-        gate, value = pixel_shuffle(steering, image.shape[2:]).split([1, image.shape[1]], 1)
+        colours, size = image.shape[1], image.shape[2:]
+        gate, value = pixel_shuffle(steering[:, : self.painting], size).split([1, colours], 1)
+        if colours > 1:
+            linear, square = resize(steering[:, self.painting :], size).chunk(2, 1)
+            colour = 2 * image.detach() - 1
+            gate = gate + (torch.addcmul(linear, square, colour) * colour).sum(1, keepdim=True) * (3 / colours**0.5)
         # The value goes a little past the range, to reach pure black and white. The gate starts the more
         # nearly shut the less the images differ, so that its first random strokes do not swamp them.
         return torch.lerp(image, 1.1 * value.sigmoid() - 0.05, (gate + (spread / 2).log()).sigmoid())

@@ -73,9 +73,12 @@ def l2(attempt: Attempt) -> Tensor:
 
 
 def adversarial(attempt: Attempt) -> Tensor:
-    fake = attempt.counterfactuals
+    fake, batch = attempt.counterfactuals, attempt.batch
     with attempt.editor.autocast():
-        return (attempt.critic.fooling_loss(fake, attempt.batch.target) * attempt.batch.changes).mean()
+        fooling = attempt.critic.fooling_loss(fake, torch.cat([batch.target, batch.own], 1))
+    # On a larger picture the critic's pull is spread thin, and the L1 term would leave the rim of an object undone.
+    large = attempt.editor.recipe.relative_size and fake.ndim == 4
+    return (fooling * batch.changes).mean() * (min(3, max(1, math.prod(fake.shape[2:]) / 32**2)) if large else 1)
 
 
 def cycle(attempt: Attempt) -> Tensor:
@@ -131,8 +134,9 @@ def opponents_loss(attempt: Attempt, fake: Tensor) -> Tensor | None:
     batch, weights = attempt.batch, attempt.editor.recipe.weights
     losses = []
     if weights.critic and weights.adversarial:
+        real_classes, target = (torch.cat([wanted, batch.own], 1) for wanted in (batch.real_classes, batch.target))
         with attempt.editor.autocast():
-            telling = attempt.critic.telling_loss(batch.real, batch.real_classes, fake, batch.target)
+            telling = attempt.critic.telling_loss(batch.real, real_classes, fake, target)
         losses.append(weights.critic * (telling * batch.changes).mean())
     if weights.referee:
         real, classes = torch.cat([batch.real, batch.images]), torch.cat([batch.real_classes, batch.own])

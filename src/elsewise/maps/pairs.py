@@ -1,18 +1,17 @@
 """Scoring maps against the truth: pairs of images that show one subject in two classes."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.core.errors import InputError, listing
+from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status
+from elsewise.files.partners import partner_rows
 from elsewise.maps.asking import Sitting
 from elsewise.maps.reference import labels_of
 from elsewise.maps.targets import Questions, one_hot
@@ -55,9 +54,7 @@ class Pairs:
                 f"There are {len(sitting.images):,} images and {len(partners):,} paired ones. "
                 "Give for each image one of the same subject in another class."
             )
-        rows = np.arange(len(partners))
-        by_name = any(isinstance(s, str | os.PathLike) and Path(s).expanduser().is_dir() for s in sources)
-        matched = _matched_by_name(sitting.images, partners) if by_name else rows
+        rows, matched = np.arange(len(partners)), partner_rows(sitting.images, partners, sources, "paired ones")
         other = replace(sitting, images=partners, context=sitting.context[np.argsort(matched)])
         pairs = cls(Side.of(sitting, rows), Side.of(other, matched))
         if not pairs.usable.any():
@@ -131,18 +128,3 @@ class Pairs:
             own, other = ((self.second.read(pairs[p]) - images).flatten(1).square().mean(1) for p in (part, part - 1))
             closer[part] = other - own
         return len(pairs) >= 8 and bool(closer.mean() < 2 * closer.std() / len(pairs) ** 0.5)
-
-
-def _matched_by_name(images: Images, partners: Images) -> np.ndarray:
-    """Return each image's row in `partners`. The subfolders, which often name the class, may differ."""
-    paths = [[source.name(row) for row in range(len(source))] for source in (images, partners)]
-    for own, others in (paths, [[PurePosixPath(path).name for path in side] for side in paths]):
-        row_of = {name: row for row, name in enumerate(others)}
-        if len(row_of) == len(own) and set(own) == set(row_of):
-            return np.array([row_of[name] for name in own])
-    lonely = sorted(set(own) - set(row_of))
-    cause = f"{listing(lonely, 3)} has no partner" if lonely else "some names occur twice"
-    raise InputError(
-        f"Folders are paired by file name, and {cause}. Give a subject's two images one name, or list them in "
-        "the same order in two manifests."
-    )

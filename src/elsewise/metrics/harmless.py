@@ -13,17 +13,25 @@ from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network
 from elsewise.nets.survey import Survey
 
-FEWEST_TRIED, MOST_TRIED = 32, 1000
+FEWEST_TRIED, MOST_TRIED = 20, 512
+PASSES_AN_IMAGE = 15
 # Images on the border between two classes flip under anything, and say nothing about a change.
 BORDERLINE_SHARE = 0.08
 MOST_FLIPPED, MOST_FLIPPED_IN_A_CLASS = 0.01, 0.05
 
 
-def find_harmless(network: Network, images: Images, context: Context, survey: Survey) -> tuple[Change, ...]:
-    """Return the strongest form of each kind of change that the surveyed images' decisions survive."""
+def find_harmless(
+    network: Network, images: Images, context: Context, survey: Survey, passes: float = math.inf
+) -> tuple[Change, ...]:
+    """Return the strongest form of each kind of change that the surveyed images' decisions survive.
+
+    `passes` is about how many images there is time to classify.
+    """
     size = images.layout.shape[1:]
     pixels = 2**21 if network.device.type == "cpu" else 2**23
-    places = _balanced(survey.predicted)[: min(MOST_TRIED, max(FEWEST_TRIED, pixels // math.prod(size)))]
+    places = _balanced(survey.predicted)[
+        : max(FEWEST_TRIED, int(min(MOST_TRIED, pixels / math.prod(size), passes / PASSES_AN_IMAGE)))
+    ]
     rows, classes = survey.rows[places], torch.from_numpy(survey.predicted[places])
     check = Check(network, survey.values, ())
 

@@ -62,7 +62,8 @@ class Tally:
 
     def _rows_to_search(self, answer: MapAnswer) -> list[int]:
         """Return the first few of each pair of classes, since a folder lists one class after another."""
-        rows, room = [], self._most_searched - self._searched.total()
+        rows: list[int] = []
+        room = self._most_searched - self._searched.total()
         for row, pair in enumerate(zip(answer.predicted_before.tolist(), answer.target.tolist())):
             if answer.status[row] == Status.FOUND and len(rows) < room and self._searched[pair] < self._most_a_pair:
                 self._searched[pair] += 1
