@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import elsewise as ew
 import zoo
@@ -206,6 +207,69 @@ def test_grad_cam_needs_a_grid_and_finds_a_transformers():
         ew.Attribution(Twin(), "grad_cam", layer="head").explain(IMAGES)
     answer = explain(zoo.Transformer(), "grad_cam", zoo.blobs(3)[0])
     assert answer.settings["layer"] == "blocks.1.norm2" and answer.settings["grid"] == [4, 4]
+
+
+def pooled(before):
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Conv2d(2, 3, 3), nn.ReLU(), nn.Conv2d(3, 2, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return zoo.Wrapped(net, lambda scores: scores + 2, before)
+
+
+LARGE = torch.rand(2, 2, 32, 32, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda x: x[..., 8:24, 8:24],
+        lambda x: x.flip(3),
+        lambda x: x.transpose(2, 3),
+        lambda x: F.pad(x, (0, 32, 0, 0)),
+    ],
+)
+def test_grad_cam_refuses_an_image_that_was_moved(move):
+    for net in (pooled(move), ew.Classifier(pooled(nn.Identity()), preprocess=move)):
+        with pytest.raises(ew.InputError, match=r"layer 'net\.0'.*wrong place"):
+            explain(net, "grad_cam", LARGE)
+
+
+def test_grad_cam_refuses_several_rows_for_one_image():
+    net = pooled(lambda x: x.repeat_interleave(2, 0))
+    with pytest.raises(ew.InputError, match="wrong place"):
+        explain(zoo.Wrapped(net, lambda scores: scores.unflatten(0, (-1, 2)).mean(1)), "grad_cam", LARGE)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.flip(1),
+        lambda x: F.pad(x, (3, 3, 3, 3)),
+        lambda x: F.interpolate(x, (80, 5)),
+        lambda x: F.interpolate(x, 8, mode="bilinear", antialias=True),
+        lambda x: F.instance_norm(x) / x.amax((1, 2, 3), keepdim=True),
+        lambda x: x.clamp(0.4, 0.6),
+    ],
+)
+def test_grad_cam_takes_an_image_that_kept_its_place(change):
+    assert explain(pooled(change), "grad_cam", LARGE).maps.shape == LARGE.shape
+
+
+def test_checkpointing_gives_the_usual_map_or_a_refusal():
+    def checkpointed(reentrant):
+        net = Twin()
+        return zoo.Wrapped(nn.Identity(), before=lambda x: checkpoint(net, x, use_reentrant=reentrant))
+
+    plain = ew.Attribution(Twin(), steps=50).explain(IMAGES, 1).maps
+    torch.testing.assert_close(explain(checkpointed(False), "integrated_gradients").maps, plain)
+    for method, reentrant in [("deeplift", False), ("saliency", True), ("integrated_gradients", True)]:
+        with pytest.raises(ew.InputError, match="Turn gradient checkpointing off"):
+            explain(checkpointed(reentrant), method)
+
+
+def test_a_network_that_scales_by_its_batchs_maximum_is_refused():
+    images = IMAGES / IMAGES.amax((1, 2, 3), keepdim=True)
+    with pytest.raises(ew.InputError, match="batch"):
+        explain(zoo.Wrapped(Twin(), before=lambda x: x / x.max()), "smoothgrad", images)
 
 
 @pytest.mark.parametrize("mixing", [lambda x: x - x.mean(0), nn.BatchNorm2d(2, track_running_stats=False)])

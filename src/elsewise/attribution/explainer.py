@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import CheckpointError
 
 from elsewise.attribution import gradients, paths, perturbations
 from elsewise.attribution.answer import AttributionAnswer
+from elsewise.attribution.audit import Refusal
 from elsewise.attribution.curves import Curves, trace_curves
 from elsewise.attribution.grad_cam import grad_cam
 from elsewise.attribution.question import Drawn, Question
@@ -162,7 +164,12 @@ class Attribution:
     def _drawn(self, question: Question) -> Drawn:
         try:
             return _DRAW[self.method](question, self.settings)
-        except RuntimeError:
+        except RuntimeError as error:
+            if isinstance(error, CheckpointError) or "use_reentrant" in str(error):
+                raise Refusal(
+                    f"The network uses torch.utils.checkpoint, which {self.method} cannot follow. Turn gradient "
+                    "checkpointing off, or choose a method that needs no gradient, such as occlusion."
+                ) from error
             if question.scorer.pace == FULL_PRECISION:
                 raise
         # A custom gradient may count on the usual memory order, which the forward pass did not show.

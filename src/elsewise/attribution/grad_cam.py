@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
+from elsewise.attribution.alignment import check_alignment
 from elsewise.attribution.audit import Refusal
 from elsewise.attribution.operations import CONVOLUTIONS, Call
 from elsewise.attribution.question import Drawn, Question
@@ -20,6 +21,7 @@ from elsewise.nets.taps import Tap, listening
 def grad_cam(question: Question, settings: Settings) -> Drawn:
     images, found = question.images, question.scorer.found
     if "tap" not in found:
+        check_alignment(question[:1])
         found["tap"] = _tap(question[:1], settings.layer)
     with torch.enable_grad():
         features, gradient, layer = _at_tap(question, found["tap"]) if found["tap"] else _at_last_grid(question)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
+from torch.utils.checkpoint import CheckpointError
 
 from elsewise.attribution.audit import Refusal
 from elsewise.attribution.operations import CURVES, KINKS, Kind
@@ -31,7 +32,7 @@ def integrated_gradients(question: Question, settings: Settings) -> Drawn:
     if settings.steps is None and scorer.piecewise_linear:
         # More kinks meet within one step the deeper the network, and a maximum may change hands several times.
         steps = min(24, 12 + kinks // 3 + 4 * min(2, scorer.operations[Kind.MAXIMUM]))
-        with suppress(Refusal):
+        with suppress(Refusal, CheckpointError):
             points = torch.linspace(0, 1, steps + 1) ** 1.7  # Most kinks are crossed near the baseline.
             maps, start = _by_secants(question, Crossings(scorer.net, len(question)), points)
             return Drawn(maps, start, {"rule": "secants", "steps": steps})

@@ -42,6 +42,8 @@ class Scorer:
         pair = images.read_checked(np.array([0, len(images) - 1]))
         if torch.equal(pair[0], pair[1]):  # Twins would not show that the network mixes its batch.
             pair[1] = pair[0].flip(-1).lerp(pair[0].amax(), 0.5)
+        # Nor would an image that holds the batch's extremes show a division by the batch's maximum.
+        pair[0] = pair[0].clamp(*pair[1].aminmax()).lerp(pair[1].mean(), 0.5)
         network, expected = glanced(classifier, images, pair, context, device)
         anatomy = network.anatomy
         quick = Pace(channels_last=reorders and network.device == CPU and anatomy.layout.given == anatomy.shape)
