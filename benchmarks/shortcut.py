@@ -51,6 +51,8 @@ def measured(name, reads, data, seed, **budget):
         return case.shortcut.train_ignorer(factory, images, labels, 600, seed)
 
     net = cached_network(CACHE / f"shortcut-{name}-{reads}-{seed}", factory, train)
+    if "steps" in budget:
+        budget["checkpoint"] = CACHE / f"shortcut-{name}-{reads}-{seed}-{budget['steps']}.checkpoint"
     maps = ew.CounterfactualMaps(net).fit(marked.images, seed=seed, progress=False, **budget)
     with torch.no_grad():
         own = net(test.images).argmax(1)
@@ -78,7 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--steps", type=int, help="in place of minutes")
+    parser.add_argument("--steps", type=int, help="in place of minutes; such a fit is kept, and resumed")
     given = parser.parse_args()
 
     budget = {"steps": given.steps} if given.steps else {"minutes": given.minutes}

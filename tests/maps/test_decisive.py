@@ -178,3 +178,31 @@ def test_the_command_writes_the_parts_and_keeps_to_a_mask(maps, project, tmp_pat
     assert row["decisive"]["kept"] == pytest.approx(np.abs(part).sum() / np.abs(whole).sum(), rel=1e-4)
     summary = cli(*explain, "--within", tmp_path / "edge.png", "--no-decisive", "--out", tmp_path / "b")
     assert summary["validity"] == 0 and "decisive" not in summary
+
+
+def test_each_image_in_a_folder_gets_the_mask_of_its_name(tmp_path):
+    maps, images, mark, body = with_true_maps("mark")
+    files = {"in/a": images[0], "in/b": images[2], "masks/a": mark, "masks/b": body, "one/a": mark, "blank": 0 * mark}
+    for name, image in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray((255 * image[0]).round().byte().numpy()).save(tmp_path / f"{name}.png")
+    (tmp_path / "masks.csv").write_text("path\nmasks/b.png\nmasks/a.png\n")
+    for masks in ("masks", "masks.csv"):
+        assert maps.explain(tmp_path / "in", 1, within=tmp_path / masks).status == ["found", "not_found"]
+    parts = maps.decisive(maps.explain(tmp_path / "in", "all"), within=tmp_path / "masks")
+    assert parts.status == ["already", "found", "already", "not_found"]
+    with pytest.raises(ew.InputError, match="b has no partner"):
+        maps.explain(tmp_path / "in", 1, within=tmp_path / "one")
+    with pytest.raises(ew.InputError, match="is empty"), maps.sitting(images, None, None, tmp_path / "blank.png", True):
+        pass
+
+
+def test_a_mask_shows_in_the_report_and_spares_rows_that_were_not_found(tmp_path):
+    maps, images, mark, body = with_true_maps("mark")
+    answer = replace(maps.explain(images[:4:2], 1), status=[ew.Status.FOUND, ew.Status.FRAGILE])
+    parts = maps.decisive(answer, within=body)
+    assert parts.status == maps.decisive(parts).status == ["not_found", "fragile"]
+    assert torch.equal(parts.maps[1], answer.maps[1])
+    assert 'Of those parts:\n1 <span class="status not_found">' in ew.report(parts, tmp_path / "a.html").read_text()
+    shut = maps.explain(images[:2], 1, within=torch.stack([0 * mark, mark]))
+    assert "confined to a mask" in ew.report(shut, tmp_path / "b.html").read_text()

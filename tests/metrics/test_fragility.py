@@ -59,7 +59,9 @@ def test_noise_is_fragile_a_real_change_is_found_and_no_change_is_not(halves):
     verdicts = ew.check(Gullible(), inputs, torch.cat(others), 1, reference=images)
     assert verdicts.status == [s for s in ("fragile", "found", "not_found", "already") for _ in range(3)]
     assert verdicts.validity == 1 / 3 and verdicts.predicted_after.tolist() == [1] * 6 + [0] * 3 + [1] * 3
-    assert ew.check(Gullible(), top, noisy).status == ["fragile"] * 40  # No target, and the inputs as reference.
+    assert (
+        ew.check(Gullible(), images, images + (noisy - top)[0]).status[::2] == ["fragile"] * 40
+    )  # No target, and the inputs as reference.
 
 
 def test_a_change_that_real_images_of_a_rare_class_do_not_survive_is_not_used():
@@ -89,6 +91,7 @@ def test_a_generator_that_draws_noise_is_never_called_found(halves):
 def test_bad_input_is_named(halves):
     images, top, bottom, _ = halves
     for arguments, options, message in [
+        ((top, bottom), {}, "Few or none of the real images are 1"),
         ((top[:5], bottom[:5]), {}, "too few"),
         ((top, bottom[:5]), {}, "40 images and 5 counterfactuals"),
         ((top, bottom[..., :8]), {}, "1×16×8"),
@@ -98,6 +101,8 @@ def test_bad_input_is_named(halves):
     ]:
         with pytest.raises(ew.InputError, match=message):
             ew.check(Gullible(), *arguments, **options)
+    with pytest.warns(UserWarning, match="both are scaled"):
+        ew.check(Gullible(), 2 * images - 1, images.flip(0))
 
 
 def test_the_command_matches_folders_by_name(halves, tmp_path, cli):

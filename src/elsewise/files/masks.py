@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from elsewise.core.errors import InputError, dimensions, explained
 from elsewise.files.images import FileImages, PictureFormat, open_images
-from elsewise.files.partners import partner_rows
+from elsewise.files.partners import is_folder, partner_rows
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.inputs import ArrayImages, Images, Layout, as_tensor
 
@@ -27,12 +27,18 @@ class Masks:
     inverted: bool
 
     @classmethod
-    def of(cls, given: Any, images: Images, size: tuple[int, int] | None = None, inverted: bool = False) -> Self:
-        """Read one mask for all images, or one for each. `size` is that to which picture files are resized."""
+    def of(
+        cls, given: Any, images: Images, origin: Any, size: tuple[int, int] | None = None, inverted: bool = False
+    ) -> Self:
+        """Read one mask for all images, or one for each.
+
+        `origin` is what the user named the images by, and `size` that to which picture files are resized.
+        """
         source = _opened(given, images.layout, size)
         if not _suits(source.layout.given, images.layout):
             raise _wrong_shape((len(source), *source.layout.given), images.layout)
-        rows = np.zeros(len(images), int) if len(source) == 1 else partner_rows(images, source, (given,), "masks")
+        for_all = len(source) == 1 and not is_folder(given)
+        rows = np.zeros(len(images), int) if for_all else partner_rows(images, source, (given, origin), "masks")
         lows, highs = source.extremes()
         low, high = float(lows.min()), float(highs.max())
         is_picture = isinstance(source, FileImages) and source.format is not None
@@ -45,7 +51,19 @@ class Masks:
             )
         if low == full if inverted else high == 0:
             raise InputError("The mask leaves nothing that may change. Give one that frees some of the image.")
+        if inverted and (blank := rows[(highs[rows] == 0).numpy()]).size:
+            raise InputError(
+                f"The mask {source.name(int(blank[0]))} is empty, so all of its image would be free to change. "
+                "Draw it again, or leave that image out."
+            )
         return cls(source, images.layout.shape[1:], rows, full, inverted)
+
+    @classmethod
+    def of_answer(cls, within: Tensor | None) -> Self | None:
+        """Return the masks that an answer kept, one for each row."""
+        if within is None:
+            return None
+        return cls(ArrayImages(within), tuple(within.shape[2:]), np.arange(len(within)), 1.0, False)
 
     def read(self, rows: np.ndarray) -> Tensor:
         """Return the masks of some images, with channels first."""

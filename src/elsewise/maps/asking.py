@@ -73,12 +73,14 @@ class Sitting:
 
     def decisive(self, answer: MapAnswer, rows: np.ndarray) -> MapAnswer:
         """Return the decisive parts of one batch of answers, whose inputs are our `rows`."""
+        found, already = (torch.tensor([s == kind for s in answer.status]) for kind in (Status.FOUND, Status.ALREADY))
         # The answer's own mask is in its maps already, so only a further one is applied.
         further = self.masks.read(rows) if self.masks else None
+        if further is not None:
+            further[~found] = 1
         asked = self._asked(answer.inputs, answer.context, answer.mixture, further)
         masks = [mask for mask in (answer.within, further) if mask is not None]
         device, layout = asked.inputs.device, self.images.layout
-        found, already = (torch.tensor([s == kind for s in answer.status]) for kind in (Status.FOUND, Status.ALREADY))
         maps = layout.to_standard(answer.maps).to(asked.inputs, copy=True)
         maps[already] = 0
         drawn = finished(self.editor, asked, maps)

@@ -1,5 +1,7 @@
 """`elsewise.check`: the check that every map gets, for counterfactuals from anywhere."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError, dimensions
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status, validity_of
@@ -17,7 +20,7 @@ from elsewise.files.images import PictureFormat, open_images
 from elsewise.files.partners import partner_rows
 from elsewise.maps.explainer import CounterfactualMaps, Size
 from elsewise.maps.targets import one_hot
-from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, Check, statuses
+from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, Check, can_tell_noise, statuses
 from elsewise.metrics.harmless import FEWEST_TRIED, MOST_TRIED, find_harmless
 from elsewise.nets.classifier import Classifier, as_classifier
 from elsewise.nets.context import Context
@@ -26,6 +29,8 @@ from elsewise.nets.freezing import private_state
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import take_survey
 from elsewise.nets.targets import read_classes
+
+FEWEST_OF_A_TARGET, MANY_CLASSES = 3, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +83,37 @@ def check(
         _check_alike(images, real, "reference images")
         matched = partner_rows(images, others, (inputs, counterfactuals), "counterfactuals")
         further = Context.of(context, len(images))
-        with _checking(net, real, further, real is images, device) as checker:
-            if not checker.changes:
+        with _checking(net, real, further, real is images, device) as (checker, counts):
+            if not can_tell_noise(checker.changes):
                 raise InputError(NO_HARMLESS_CHANGE)
-            return _verdicts(checker, images, others, matched, further, target)
+            _check_scales(checker, images, others)
+            verdicts = _verdicts(checker, images, others, matched, further, target)
+    _check_targets_were_seen(verdicts, counts, checker.network.anatomy.classes)
+    return verdicts
+
+
+def _check_targets_were_seen(verdicts: Verdicts, counts: dict[int, int], classes: Classes) -> None:
+    """A change that is harmless to one class may destroy another. Many classes can speak for the rest."""
+    judged = verdicts.target[[status in (Status.FOUND, Status.FRAGILE) for status in verdicts.status]]
+    unseen = [k for k in judged.unique().tolist() if counts.get(k, 0) < FEWEST_OF_A_TARGET]
+    if unseen and len(counts) < MANY_CLASSES:
+        raise InputError(
+            f"Few or none of the real images are {classes.spelled(unseen)}, so it is not known which changes are "
+            "harmless to that. Give real images of the target as reference= (--reference)."
+        )
+
+
+def _check_scales(checker: Check, images: Images, others: Images) -> None:
+    extremes = [source.extremes() for source in (images, others)]
+    for lows, highs in extremes:
+        checker.values.check_scale(lows, highs)
+    (low, high), (other_low, other_high) = ((float(lows.min()), float(highs.max())) for lows, highs in extremes)
+    if abs(low - other_low) > 0.15 * (max(checker.values.high) - min(checker.values.low)):
+        warnings.warn(
+            f"The inputs hold values from {low:.3g} to {high:.3g}, and the counterfactuals from {other_low:.3g} to "
+            f"{other_high:.3g}. Check that both are scaled as the classifier takes them.",
+            stacklevel=3,
+        )
 
 
 def _check_alike(images: Images, others: Images, what: str) -> None:
@@ -99,11 +131,15 @@ def _checking(
     context: Context,
     are_inputs: bool,
     device: str | torch.device | None,
-) -> Iterator[Check]:
+) -> Iterator[tuple[Check, dict[int, int]]]:
+    """Yield the check, and how many real images of each class it was made from."""
     if isinstance(net, CounterfactualMaps):
         net.fitted.anatomy.check_context(context)
         with net.editing() as editor:
-            yield editor.check
+            yield (
+                editor.check,
+                {row["class"]: row["images"] for row in net.fitted.record["survey"]["predicted"] if row["images"]},
+            )
         return
     if len(real) < FEWEST_TRIED:
         raise InputError(
@@ -115,7 +151,8 @@ def _checking(
     with examined(as_classifier(net), real, context, device) as network:
         rows = np.random.default_rng(0).permutation(len(real))[: 8 * MOST_TRIED]
         survey = take_survey(network, real, context, rows, Progress(False))
-        yield Check(network, survey.values, find_harmless(network, real, context, survey))
+        changes = find_harmless(network, real, context, survey)
+        yield Check(network, survey.values, changes), Counter(survey.predicted.tolist())
 
 
 def _verdicts(
@@ -123,8 +160,6 @@ def _verdicts(
 ) -> Verdicts:
     network, classes = checker.network, checker.network.anatomy.classes
     asked = None if target is None else torch.tensor(read_classes(target, len(images), classes)).expand(len(images))
-    for source in (images, others):
-        checker.values.check_scale(*source.extremes())
     status, parts = [], []
     for rows in images.chunks(size=network.batch_size):
         before, after = (

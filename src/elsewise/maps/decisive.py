@@ -15,7 +15,10 @@ from elsewise.metrics.fragility import FIRM, lead
 FINEST_CELL, MOST_CELLS_A_SIDE = 2, 56
 STEPS, FIRST_STRIDE, LAST_STRIDE = 16, 0.4, 0.1
 # The search aims at this share of the whole map's lead, which leaves room for the harmless changes.
-AIMED_LEAD = 0.25
+AIMED_LEAD = 0.15
+# A cell that pays less than this share of the going rate is only kept in reserve. Faint dust all over the image
+# would otherwise stand in for the last bit of lead, as adversarial noise does.
+LEAST_RATE, RESERVE, LEAST_NEED = 0.25, 0.1, 0.15
 HALVINGS = 5
 
 
@@ -36,9 +39,9 @@ def decisive_parts(editor: Editor, asked: Asked, maps: Tensor) -> Iterator[tuple
 
 
 def _mask(need: Tensor, level: Tensor, size: torch.Size) -> Tensor:
-    """Up to 0.5, the level fades the needed cells in. To 0.75 it adds those less needed, and then all the rest."""
+    """Up to 0.5, the level fades the needed cells in. To 0.75 it fills them and adds the reserve, and then the rest."""
     gain = (2 * level).clamp(max=1) * 12 ** (4 * level - 2).clamp(0, 1)
-    floor = 0.15 * (3 - 4 * level).clamp(0, 1)
+    floor = LEAST_NEED * (6 - 8 * level).clamp(0, 1)
     kept = (gain * (need - floor) / (1 - floor)).clamp(0, 1)
     return resize(kept.lerp(torch.ones_like(kept), (4 * level - 3).clamp(min=0).square()), size)
 
@@ -64,8 +67,16 @@ def _need(editor: Editor, asked: Asked, maps: Tensor) -> Tensor:
             ahead = lead(editor.logits(edited, asked.context), asked.wanted)
             worth = torch.autograd.grad(ahead.sum(), need)[0].nan_to_num(0, 0, 0)
         cheapest = _knapsack(worth, cost, aim - ahead + (worth * need).sum(1))
+        cheapest *= torch.where(_pays(worth, cost), 1, RESERVE)
         need = need.detach().lerp(cheapest, FIRST_STRIDE * (LAST_STRIDE / FIRST_STRIDE) ** (step / (STEPS - 1)))
     return (need / need.amax(1, keepdim=True)).view(-1, 1, *grid)
+
+
+def _pays(worth: Tensor, cost: Tensor) -> Tensor:
+    worth = worth.clamp(min=0)
+    rate = worth / (cost + 1e-12)
+    going_rate = (worth * rate).sum(1, keepdim=True) / (worth.sum(1, keepdim=True) + 1e-30)
+    return rate >= LEAST_RATE * going_rate
 
 
 def _knapsack(worth: Tensor, cost: Tensor, wanted: Tensor) -> Tensor:

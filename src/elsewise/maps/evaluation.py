@@ -1,6 +1,7 @@
 """How good an explainer's maps are, on images that it was not fitted on."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -53,6 +54,8 @@ def evaluate(
         watch: Is given the answers as they come.
     """
     random, shown = np.random.default_rng(seed), Progress(progress)
+    if reference is images or (isinstance(reference, str | os.PathLike) and str(reference) == str(images)):
+        reference = None  # So that no image judges itself.
     with maps.sitting(images, context, size) as sitting:
         paired = None if pairs is None else Pairs.of(sitting, maps.opened(pairs, size), (images, pairs))
         real = Reference.of(sitting, None if reference is None else maps.opened(reference, size), random)

@@ -138,9 +138,11 @@ class CounterfactualMaps:
             raise InputError("The decisive part is taken from an answer with at least one row. Call explain() first.")
         if answer.explainer.fitted.fingerprint != self.fitted.fingerprint:
             raise InputError("This answer is about another classifier. Call decisive() on the maps that gave it.")
+        if answer.whole is not None and within is None:
+            return answer
         answer, inputs = answer.whole or answer, ArrayImages(answer.inputs, answer.names)
         with private_state(), self.editing() as editor:
-            sitting = Sitting(self, editor, inputs, answer.context, self.masks(within, inputs))
+            sitting = Sitting(self, editor, inputs, answer.context, self._masks(within, inputs))
             parts = inputs.chunks(size=editor.network.batch_size)
             return joined([sitting.decisive(answer[rows], rows) for rows in parts])
 
@@ -183,10 +185,14 @@ class CounterfactualMaps:
         self.fitted.values.check_scale(*source.extremes())
         return source
 
-    def masks(self, within: Any, images: Images, size: Size | None = None, inverted: bool = False) -> Masks | None:
+    def _masks(
+        self, within: Any, images: Images, origin: Any = None, size: Size | None = None, inverted: bool = False
+    ) -> Masks | None:
         """Return the masks in `within`. Pictures are resized as those of the images are."""
+        if within is None or isinstance(within, Masks):
+            return within
         resized = PictureFormat.of(size, None).size or (self.fitted.pictures or PictureFormat()).size
-        return None if within is None else Masks.of(within, images, resized, inverted)
+        return Masks.of(within, images, origin, resized, inverted)
 
     @contextmanager
     def sitting(
@@ -198,7 +204,7 @@ class CounterfactualMaps:
             source = self.opened(images, size)
             further = Context.of(context, len(source))
             fitted.anatomy.check_context(further)
-            masks = self.masks(within, source, size, inverted)
+            masks = self._masks(within, source, images, size, inverted)
             with self.editing() as editor:
                 yield Sitting(self, editor, source, further, masks)
 

@@ -21,7 +21,7 @@ from elsewise.maps.pool import MOST_IMAGES, make_pool
 from elsewise.maps.recipes import Recipe
 from elsewise.maps.selection import Marks
 from elsewise.maps.trainer import Trainer
-from elsewise.metrics.fragility import NO_HARMLESS_CHANGE
+from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, can_tell_noise
 from elsewise.metrics.harmless import find_harmless
 from elsewise.nets.classifier import Normalise
 from elsewise.nets.context import Context
@@ -84,7 +84,7 @@ def fit(
         "seconds": round(course.seconds, 1),
         "held_out": asdict(course.best_marks),
         "exams": course.marks,
-        "doubts": _doubts(course.best_marks, device) + ([] if pool.harmless else [NO_HARMLESS_CHANGE]),
+        "doubts": _doubts(course.best_marks, device) + ([] if can_tell_noise(pool.harmless) else [NO_HARMLESS_CHANGE]),
     }
     for doubt in record["doubts"]:
         progress.say(doubt)

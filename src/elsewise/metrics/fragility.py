@@ -16,8 +16,12 @@ CLEAR_LEAD = 1e-3
 MISSED, FRAGILE, FIRM = 0, 1, 2
 NO_HARMLESS_CHANGE = (
     "The classifier's decisions on real images survive no shift, blur or noise, so adversarial noise cannot be told "
-    "from a real change, and nothing is called fragile. Check the weights and the preprocessing."
+    "from a real change, and may pass as found. Check the weights and the preprocessing."
 )
+
+
+def can_tell_noise(changes: tuple[Change, ...]) -> bool:
+    return any(change.kind in ("shift", "blur", "noise") for change in changes)
 
 
 def lead(logits: Tensor, wanted: Tensor) -> Tensor:

@@ -33,11 +33,13 @@ class Looks:
     def __init__(self, maps: CounterfactualMaps) -> None:
         self.maps, self.size = maps, maps.fitted.anatomy.shape[1:]
         self.statuses: Counter[Status] = Counter()
+        self.confined = False
         self.pairs: dict[tuple[int, int], Look] = {}
 
     def add(self, parts: MapAnswer) -> None:
         """Take in what `decisive` returned."""
         assert parts.whole is not None
+        self.confined |= parts.within is not None
         self.statuses.update(new for old, new in zip(parts.whole.status, parts.status) if old == Status.FOUND)
         for row in (row for row, status in enumerate(parts.status) if status == Status.FOUND):
             pair = int(parts.predicted_before[row]), int(parts.target[row])
@@ -63,6 +65,8 @@ class Looks:
         names, found = self.maps.classes, sum(look.images for look in self.pairs.values())
         return {
             "searched": self.statuses.total(),
+            "status": {status.value: count for status, count in self.statuses.items()},
+            "confined": self.confined,
             "validity": validity_of(self.statuses.elements()),
             "kept": sum(look.kept for look in self.pairs.values()) / found if found else None,
             "pairs": [

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from elsewise.core.status import Status
+from elsewise.files.masks import Masks
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.targets import each_to_each, one_hot
 from elsewise.nets.rows import joined
@@ -57,7 +58,7 @@ def _grid(shown: MapAnswer, cells: int) -> tuple[MapAnswer, int]:
     classes = sorted(ranked[: min(MOST_GRID_CLASSES, math.isqrt(cells))])
     inputs = shown[np.sort(np.unique(shown.source.numpy(), return_index=True)[1])[: cells // len(classes)]]
     questions = each_to_each(np.arange(len(inputs)), one_hot(classes, maps.fitted.anatomy.classes))
-    with maps.sitting(inputs.inputs, inputs.context, within=inputs.within) as sitting:
+    with maps.sitting(inputs.inputs, inputs.context, within=Masks.of_answer(inputs.within)) as sitting:
         return _named(joined(list(sitting.answers(questions))), inputs), len(classes)
 
 
@@ -76,7 +77,7 @@ def _slides(shown: MapAnswer, cells: int) -> MapAnswer | None:
         return None
     starts = shown[chosen]
     slides = shown.explainer.interpolate(
-        starts.inputs, starts.target, steps=SLIDE_STEPS, within=starts.within, context=starts.context
+        starts.inputs, starts.target, steps=SLIDE_STEPS, within=Masks.of_answer(starts.within), context=starts.context
     )
     return _named(slides, starts)
 

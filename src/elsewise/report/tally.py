@@ -16,7 +16,7 @@ from elsewise.report.summaries import explainer_summary
 MOST_DRIFTING_LABELS = 20
 # A decisive part costs about a hundred passes of the classifier, so large images get fewer of them.
 SHOWN_PIXELS, FEWEST_SHOWN, MOST_SHOWN = 2**20, 12, 48
-SEARCHED_PIXELS, FEWEST_A_PAIR, MOST_A_PAIR = 2**21, 8, 200
+SEARCHED_PIXELS, FEWEST_A_PAIR, MOST_A_PAIR = 2**21, 2, 200
 
 
 class Tally:
