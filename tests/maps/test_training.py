@@ -27,34 +27,35 @@ def weights(maps):
     return torch.cat([value.flatten().float() for value in maps.fitted.generator.state_dict().values()])
 
 
-def signalling(net, number, after):
-    calls = []
+def signalling(monkeypatch, number, after):
+    """Send a signal during one step of training. Return the steps that are taken."""
+    steps, learn = [], learners.Learners.learn
 
-    def hook(*_):
-        calls.append(1)
-        if len(calls) == after:
+    def learning(self, batch, step, done, rate):
+        steps.append(step)
+        if len(steps) == after:
             os.kill(os.getpid(), number)
+        learn(self, batch, step, done, rate)
 
-    net.register_forward_hook(hook)
-    return calls
+    monkeypatch.setattr(learners.Learners, "learn", learning)
+    return steps
 
 
 @pytest.mark.parametrize("recipe", ["fast", replace(ew.RECIPES["paper"], batch=4)], ids=["fast", "paper"])
 @pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
-def test_a_stopped_fit_resumes_to_the_very_same_weights(net, images, recipe, number, stop, tmp_path):
+def test_a_stopped_fit_resumes_to_the_very_same_weights(net, images, recipe, number, stop, tmp_path, monkeypatch):
     whole, handler = fit(net, images, recipe), signal.getsignal(number)
-    calls = signalling(net, number, after=45)
+    steps = signalling(monkeypatch, number, after=11)
     with pytest.raises(stop):
         fit(net, images, recipe, checkpoint=tmp_path / "fit")
     assert signal.getsignal(number) == handler
-    stopped_at = len(calls)
     assert torch.equal(weights(fit(net, images, recipe, checkpoint=tmp_path / "fit")), weights(whole))
-    assert len(calls) - stopped_at < 50  # A fit from the start takes 60 passes, and some to prepare.
+    assert steps == list(range(20))
 
 
-def test_in_a_notebook_calling_fit_again_resumes(net, images, capsys):
+def test_in_a_notebook_calling_fit_again_resumes(net, images, capsys, monkeypatch):
     maps = ew.CounterfactualMaps(net)
-    signalling(net, signal.SIGINT, after=30)
+    signalling(monkeypatch, signal.SIGINT, after=8)
     with pytest.raises(KeyboardInterrupt):
         maps.fit(images, steps=20)
     maps.fit(images, steps=20)
