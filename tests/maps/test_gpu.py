@@ -31,3 +31,11 @@ def test_a_network_that_runs_only_on_the_cpu_is_left_there(net, images):
     with pytest.warns(UserWarning, match="the CPU is used"):
         maps = ew.CounterfactualMaps(zoo.Wrapped(net, lambda scores: scores + torch.zeros(3))).fit(images, steps=2)
     assert maps.fitted.record["device"] == "cpu"
+
+
+def test_decisive_parts_masks_and_the_check_run_on_the_gpu(net, images):
+    maps = ew.CounterfactualMaps(net).fit(images, steps=100)
+    free = torch.arange(16).expand(16, -1) > 0
+    parts = maps.decisive(maps.explain(images[:9], 1, within=free), within=free.T)
+    assert parts.validity == 1 and not parts.maps[..., 0].any() and not parts.maps[..., 0, :].any()
+    assert ew.check(maps, images[:9], parts.counterfactuals, 1).status == parts.status
