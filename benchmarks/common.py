@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,12 +83,7 @@ def measured(maps, data, picture):
     images, labels = data.test.tensors
     figures = ew.evaluate(maps, data.test, reference=data.train, progress=False)
     target = (maps.classifier.net(images).argmax(1) + 1) % len(maps.classes)
-    started = time.perf_counter()
     answer = maps.explain(images, target)
-    per_second = len(images) / (time.perf_counter() - started)
-    started = time.perf_counter()
-    parts = maps.decisive(answer[:500])
-    parts_per_second = len(parts) / (time.perf_counter() - started)
     ew.report(answer[:: max(1, len(images) // 16)], CACHE / f"{picture}.html", overwrite=True)
     record = maps.fitted.record
     return {
@@ -99,10 +93,6 @@ def measured(maps, data, picture):
         "seconds": record["seconds"],
         **{key: figures[key] for key in FIGURES},
         "grey_ratio": figures["grey_share"] / figures["real_grey_share"],
-        "explained_per_second": per_second,
-        "decisive_valid": parts.validity,
-        "decisive_kept": float(parts.maps.abs().sum() / parts.whole.maps.abs().sum()),
-        "decisive_per_second": parts_per_second,
     }
 
 

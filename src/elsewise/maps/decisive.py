@@ -18,7 +18,7 @@ STEPS, FIRST_STRIDE, LAST_STRIDE = 16, 0.4, 0.1
 AIMED_LEAD = 0.15
 # A cell that pays less than this share of the going rate is only kept in reserve. Faint dust all over the image
 # would otherwise stand in for the last bit of lead, as adversarial noise does.
-LEAST_RATE, RESERVE, LEAST_NEED = 0.25, 0.1, 0.15
+LEAST_RATE, RESERVE, LEAST_NEED = 0.5, 0.1, 0.25
 HALVINGS = 5
 
 
@@ -42,8 +42,9 @@ def _mask(need: Tensor, level: Tensor, size: torch.Size) -> Tensor:
     """Up to 0.5, the level fades the needed cells in. To 0.75 it fills them and adds the reserve, and then the rest."""
     gain = (2 * level).clamp(max=1) * 12 ** (4 * level - 2).clamp(0, 1)
     floor = LEAST_NEED * (6 - 8 * level).clamp(0, 1)
-    kept = (gain * (need - floor) / (1 - floor)).clamp(0, 1)
-    return resize(kept.lerp(torch.ones_like(kept), (4 * level - 3).clamp(min=0).square()), size)
+    # Cut after it is enlarged, so that the mask's skirts do not take in what lies around a small mark.
+    kept = (gain * (resize(need, size) - floor) / (1 - floor)).clamp(0, 1)
+    return kept.lerp(torch.ones_like(kept), (4 * level - 3).clamp(min=0).square())
 
 
 def _need(editor: Editor, asked: Asked, maps: Tensor) -> Tensor:
