@@ -18,6 +18,8 @@ PASSES_AN_IMAGE = 15
 # Images on the border between two classes flip under anything, and say nothing about a change.
 BORDERLINE_SHARE = 0.08
 MOST_FLIPPED, MOST_FLIPPED_IN_A_CLASS = 0.01, 0.05
+# Shifts undo noise best, and what one way costs a real image the others seldom do, so the check forgives it.
+MOST_FLIPPED_BY_A_SHIFT = 0.025
 
 
 def find_harmless(
@@ -46,9 +48,10 @@ def find_harmless(
 
     def survived(change: Change) -> bool:
         flipped = torch.zeros_like(members)
+        most = len(clear) * (MOST_FLIPPED_BY_A_SHIFT if change.kind == "shift" else MOST_FLIPPED)
         for part in images.chunks(clear, min(network.batch_size, max(4, len(clear) // 4))):
             flipped += classes[part][~(leads(part, change) > 0)].bincount(minlength=len(members))
-            if flipped.sum() > MOST_FLIPPED * len(clear) or (flipped > 1 + MOST_FLIPPED_IN_A_CLASS * members).any():
+            if flipped.sum() > most or (flipped > 1 + MOST_FLIPPED_IN_A_CLASS * members).any():
                 return False
         return True
 
