@@ -152,7 +152,7 @@ def test_answers_are_true_of_the_users_own_network(explainer, name):
     torch.testing.assert_close(answer.probabilities_before, before.softmax(1), atol=1e-4, rtol=0)
     torch.testing.assert_close(answer.probabilities_after, after.softmax(1), atol=1e-4, rtol=0)
     for status, was, now in zip(answer.status, before.argmax(1), after.argmax(1)):
-        assert status == ("already" if was == 1 else "found" if now == 1 else "not_found")
+        assert status in (["already"] if was == 1 else ["found", "fragile"] if now == 1 else ["not_found"])
     everything = torch.as_tensor(case.images).float()
     assert (
         everything.min() - 1e-5
