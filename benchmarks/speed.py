@@ -24,7 +24,7 @@ def a_second(count, work):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds mnist/")
-    parser.add_argument("--steps", type=int, default=800)
+    parser.add_argument("--steps", type=int, default=1500)
     given = parser.parse_args()
 
     data = mnist(given.data)

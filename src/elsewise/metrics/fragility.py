@@ -49,8 +49,14 @@ class Check:
         """
         if not self.changes or not len(unit):
             return unit.new_full((len(unit),), torch.inf)
-        leads = torch.stack([lead(self.logits(change(unit), context), wanted) for change in self.changes], 1)
-        return leads.topk(max(1, round(len(self.changes) / 3)), largest=False).values.mean(1)
+        # A few images go through under several changes at once, since a small pass is mostly overhead.
+        together, parts = max(1, self.network.batch_size // len(unit)), []
+        for start in range(0, len(self.changes), together):
+            changed = torch.cat([change(unit) for change in self.changes[start : start + together]])
+            rows = torch.arange(len(changed)) % len(unit)
+            parts.append(lead(self.logits(changed, context[rows]), wanted[rows]))
+        leads = torch.cat(parts).view(len(self.changes), -1)
+        return leads.topk(max(1, round(len(self.changes) / 3)), 0, largest=False).values.mean(0)
 
     def graded(self, images: Tensor, context: Context, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """Return the scores of final images, in their own values, and for each MISSED, FRAGILE or FIRM."""
