@@ -212,8 +212,9 @@ class Attribution:
 
 def _question(scorer: Scorer, images: Tensor, baselines: Tensor, target: Tensor, context: Context) -> Question:
     network, layout = scorer.network, Layout(tuple(images.shape[1:]))
-    exact = torch.float64 if network.runner.dtype == torch.float64 else torch.float32
-    images, baselines = (layout.to_standard(part).to(network.device, exact) for part in (images, baselines))
+    images, baselines = (
+        layout.to_standard(part).to(network.device, network.exact_dtype) for part in (images, baselines)
+    )
     return Question(scorer, images, baselines, target.to(network.device), context)
 
 

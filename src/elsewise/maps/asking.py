@@ -100,8 +100,7 @@ class Sitting:
 
     def _asked(self, given: Tensor, context: Context, weights: Tensor, within: Tensor | None) -> Asked:
         network = self.editor.network
-        exact = torch.float64 if network.runner.dtype == torch.float64 else torch.float32
-        inputs = self.images.layout.to_standard(given).to(network.device, exact)
+        inputs = self.images.layout.to_standard(given).to(network.device, network.exact_dtype)
         within = None if within is None else within.to(network.device)
         return Asked(inputs, context, weights.to(network.device), not given.is_floating_point(), within)
 

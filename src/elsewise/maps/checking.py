@@ -162,14 +162,14 @@ def _verdicts(
     asked = None if target is None else torch.tensor(read_classes(target, len(images), classes)).expand(len(images))
     status, parts = [], []
     for rows in images.chunks(size=network.batch_size):
+        edited = others.read(matched[rows])
         before, after = (
-            network.reading.logits(network.scores(batch, context[rows])).cpu()
-            for batch in (images.read(rows), others.read(matched[rows]))
+            network.reading.logits(network.scores(batch, context[rows])).cpu() for batch in (images.read(rows), edited)
         )
         own = before.argmax(1)
         goal = after.scatter(1, own[:, None], -torch.inf).argmax(1) if asked is None else asked[rows]
         wanted = one_hot(goal, classes).bool().to(network.device)
-        grades = checker.graded(others.read(matched[rows]).to(network.device), context[rows], wanted)[1]
+        grades = checker.graded(edited.to(network.device), context[rows], wanted)[1]
         status += statuses(grades, own == goal)
         parts.append(torch.stack([goal, own, after.argmax(1)]))
     goals, before, after = torch.cat(parts, 1)

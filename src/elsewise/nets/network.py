@@ -133,6 +133,7 @@ class Network:
         self.classifier, self.anatomy, self.device = classifier, anatomy, device
         self.reading = anatomy.reading
         self.runner = Runner(classifier, anatomy.layout, device)
+        self.exact_dtype = torch.float64 if self.runner.dtype == torch.float64 else torch.float32
         pixels = 2**18 if device == CPU else 2**21
         self.batch_size = min(2048, max(1, pixels // math.prod(anatomy.shape[1:])))
 
