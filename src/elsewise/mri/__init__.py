@@ -1,0 +1,1 @@
+"""Brain scans: preparing them, their geometry, and their regions."""
