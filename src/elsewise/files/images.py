@@ -2,9 +2,11 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +14,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.core.errors import InputError, dimensions, explained
+from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_INPUT
-from elsewise.files import pictures
+from elsewise.files import pictures, scans
 from elsewise.files.arrays import open_npy, open_npz
+from elsewise.files.columns import Columns, manifest_columns, participant_columns, subjects_of
+from elsewise.files.grids import Grid
 from elsewise.files.listing import Listing, list_folder, list_manifest, short_names
+from elsewise.files.loaders import Loaded, loaded_image, reader_for
 from elsewise.nets.classifier import Classifier
-from elsewise.nets.examination import accepts
+from elsewise.nets.examination import accepts, volume_channels
 from elsewise.nets.fingerprint import wavy_pattern
-from elsewise.nets.inputs import Images, as_images, as_tensor
+from elsewise.nets.inputs import Images, as_images
+
+REORIENT = "Reorient every scan in load=, to the order that the classifier was trained on."
+ONE_GRID = (
+    "Bring all scans to the grid that the classifier was trained on: with Classifier(net, load=...), or with "
+    "`elsewise mri prepare` if it was trained on that."
+)
 
 
 @dataclass(frozen=True)
@@ -43,13 +54,16 @@ class PictureFormat:
 
 
 class FileImages(Images):
-    """One image in each file."""
+    """One image in each file. Scans may differ in their affines, but not in the way that their axes run."""
 
-    def __init__(self, listing: Listing, load: Callable[[Path], Any], format: PictureFormat | None) -> None:
-        self.paths, self.load, self.format = listing[0], load, format
-        first = self._loaded(0)
-        super().__init__(len(self.paths), first.shape, first.dtype)
-        self.labels = dict(listing[1])
+    paths: list[str]
+
+    def __init__(self, listing: Listing, read: Callable[[Path], Loaded], format: PictureFormat | None) -> None:
+        self._read, self.format = read, format
+        first, affine = read(Path(listing[0][0]))
+        super().__init__(len(listing[0]), first.shape, first.dtype)
+        self.paths, self.labels = listing[0], dict(listing[1])
+        self._affines = {} if affine is None else {0: affine}
 
     @cached_property
     def _names(self) -> list[str]:
@@ -58,31 +72,54 @@ class FileImages(Images):
     def name(self, row: int) -> str:
         return self._names[row]
 
+    def affine(self, row: int) -> np.ndarray | None:
+        if self._affines and row not in self._affines:
+            self._loaded(row)
+        return self._affines.get(row)
+
     def fetch(self, rows: np.ndarray) -> Tensor:
         batch = torch.empty(len(rows), *self.layout.given, dtype=self.dtype)
         for place, row in enumerate(rows.tolist()):
-            image = self._loaded(row)
-            if image.shape != self.layout.given or image.dtype != self.dtype:
-                cure = (
-                    "Give --size (size= in Python) to resize them."
-                    if self.format
-                    else "Bring all to one size and type."
-                )
-                raise InputError(
-                    f"The images differ: {self.paths[row]} is {dimensions(image.shape)}, and {self.paths[0]} is "
-                    f"{dimensions(self.layout.given)}. {cure}"
-                )
-            batch[place] = image
+            batch[place] = self._loaded(row)
         return batch
 
     def _loaded(self, row: int) -> Tensor:
-        return loaded_image(self.load, Path(self.paths[row]))
+        path, first = self.paths[row], self.paths[0]
+        image, affine = self._read(Path(path))
+        if image.shape != self.layout.given or image.dtype != self.dtype:
+            cure = "Give --size (size= in Python) to resize them." if self.format else "Bring all to one size and type."
+            raise InputError(
+                f"The images differ: {path} is {dimensions(image.shape)}, and {first} is "
+                f"{dimensions(self.layout.given)}. {cure}"
+            )
+        if (affine is None) == bool(self._affines):
+            raise InputError(f"load= gave an affine for only one of {path} and {first}. Return one for every scan.")
+        if affine is not None:
+            size = self.layout.shape[1:]
+            if turned := Grid(size, affine).turned_from(Grid(size, self._affines[0])):
+                raise InputError(f"{path} is not stored as {first} is: {turned}. {REORIENT}")
+            self._affines[row] = affine
+        return image
 
 
-def loaded_image(load: Callable[[Path], Any], path: Path) -> Tensor:
-    with explained(f"{path} cannot be loaded", "Repair or remove it."):
-        loaded = load(path)
-        return as_tensor(loaded[0] if isinstance(loaded, tuple) else loaded)  # A scan comes with its affine.
+class ScanImages(FileImages):
+    """NIfTI files on one grid, with their voxels as they are stored."""
+
+    def __init__(self, listing: Listing) -> None:
+        paths = listing[0]
+        grids, mirrored = zip(*map(scans.read_grid, paths))
+        for path, grid in zip(paths, grids):
+            if difference := grid.difference_from(grids[0]):
+                raise InputError(f"{path} is not on the grid of {paths[0]}: {difference}. {ONE_GRID}")
+        if doubtful := list(compress(paths, mirrored)):
+            warnings.warn(scans.mirrored_forms_warning(doubtful), stacklevel=2)
+        super().__init__(listing, _read_scan, None)
+        self._affines = {row: grid.affine for row, grid in enumerate(grids)}
+
+
+def _read_scan(path: Path) -> Loaded:
+    scan = scans.read_scan(path, warn=False)
+    return torch.from_numpy(scan.values)[None], scan.affine
 
 
 def open_images(
@@ -103,6 +140,7 @@ def open_images(
 
 def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
     listing: Listing | None = None
+    columns: Columns = {}
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
         listing = [os.fspath(path) for path in source], {}
     elif isinstance(source, str | os.PathLike):
@@ -112,30 +150,38 @@ def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
             return open_npz(Path(archive), key)
         ending = path.suffix.lower()
         if not path.exists():
-            raise InputError(f"{path} does not exist. Name a folder, a manifest, a picture, or a .npy or .npz file.")
+            raise InputError(
+                f"{path} does not exist. Name a folder, a manifest, a picture, a scan, or a .npy or .npz file."
+            )
         if path.is_dir():
-            listing = list_folder(path, classifier.load is not None)
+            listing = list_folder(path, classifier.load is not None, volume_channels(classifier) is not None)
+            columns = participant_columns(path, listing[0])
         elif ending in (".csv", ".tsv", ".txt"):
-            listing = list_manifest(path)
+            listing, columns = list_manifest(path), manifest_columns(path)
         elif ending in (".npy", ".npz"):
             return open_npy(path) if ending == ".npy" else open_npz(path, None)
         else:
             listing = [str(path)], {}
-    return as_images(source) if listing is None else _open_files(listing, classifier, format)
+    if listing is None:
+        return as_images(source)
+    images = _open_files(listing, classifier, format)
+    images.columns, images.subjects = columns, subjects_of(listing[0], columns)
+    return images
 
 
 def _open_files(listing: Listing, classifier: Classifier, format: PictureFormat) -> Images:
     first = Path(listing[0][0])
     if classifier.load is not None:
-        return FileImages(listing, classifier.load, None)
+        return FileImages(listing, reader_for(classifier, classifier.load, first), None)
+    if scans.is_scan(first):
+        return ScanImages(listing)
     if first.suffix.lower() == ".npy":
-        return FileImages(listing, np.load, None)
+        return FileImages(listing, reader_for(classifier, np.load, first), None)
     if not first.name.lower().endswith(pictures.ENDINGS):
-        raise InputError(f"{first} is not a picture or an array. Read it with Classifier(net, load=...).")
+        raise InputError(f"{first} is not a picture, a NIfTI scan or an array. Read it with Classifier(net, load=...).")
     channels = format.channels or _channels_taken(classifier, listing[0], format.size)
-    return FileImages(
-        listing, lambda path: pictures.read_picture(path, channels, format.size), replace(format, channels=channels)
-    )
+    read = partial(loaded_image, lambda path: pictures.read_picture(path, channels, format.size))
+    return FileImages(listing, read, replace(format, channels=channels))
 
 
 def _channels_taken(classifier: Classifier, paths: list[str], size: tuple[int, int] | None) -> int:
@@ -156,6 +202,6 @@ def loaded_pattern(classifier: Classifier) -> Tensor | None:
         path = Path(folder) / "pattern.png"
         path.write_bytes(pictures.png_bytes(np.rint(255 * wavy_pattern((48, 40, 3))).astype(np.uint8)))
         try:
-            return loaded_image(classifier.load, path).float()
+            return loaded_image(classifier.load, path)[0].float()
         except InputError:
             return None

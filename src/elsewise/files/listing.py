@@ -7,17 +7,19 @@ from pathlib import Path
 
 from elsewise.core.errors import InputError, listing
 from elsewise.core.storage import INVENTORY
-from elsewise.files import pictures
+from elsewise.files import pictures, scans
 from elsewise.files.tables import read_table
 
-SCANS = (".nii", ".nii.gz", ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
+SCANS = (*scans.ENDINGS, ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
 _NEVER_IMAGES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
 
 Listing = tuple[list[str], dict[int, str]]  # Paths, and the label of each that has one.
 
 
-def list_folder(folder: Path, own_loader: bool) -> Listing:
-    """Return the images in a folder at any depth, each labelled by its first subfolder."""
+def list_folder(folder: Path, own_loader: bool, scans_first: bool = False) -> Listing:
+    """Return the images in a folder at any depth, each labelled by its first subfolder; or a BIDS tree's scans."""
+    if anatomical := list_bids(folder):
+        return anatomical, {}
     found = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -32,12 +34,14 @@ def list_folder(folder: Path, own_loader: bool) -> Listing:
     def ending_in(*endings: str) -> list[str]:
         return [path for path in found if path.lower().endswith(endings)]
 
-    paths = (own_loader and ending_in(*SCANS)) or ending_in(*pictures.ENDINGS) or ending_in(".npy")
+    volumes = ending_in(*(SCANS if own_loader else scans.ENDINGS))
+    others = ending_in(*pictures.ENDINGS) or ending_in(".npy")
+    paths = (volumes or others) if own_loader or scans_first else (others or volumes)
     if not paths and own_loader:
         paths = [path for path in found if not path.lower().endswith(_NEVER_IMAGES)]
     if not paths:
         raise InputError(
-            f"{folder} holds no images. Put pictures (such as .png or .jpg) or .npy files in it; "
+            f"{folder} holds no images. Put pictures (such as .png or .jpg), NIfTI scans or .npy files in it; "
             "other formats need a factory that returns Classifier(net, load=...)."
         )
     if skipped := [path for path in set(found).difference(paths) if not path.lower().endswith(_NEVER_IMAGES)]:
@@ -45,6 +49,20 @@ def list_folder(folder: Path, own_loader: bool) -> Listing:
         warnings.warn(f"Left out of {folder}: {len(skipped):,} files of other kinds ({kinds}).", stacklevel=2)
     parts = (Path(path[len(str(folder)) :].lstrip(os.sep)).parts for path in paths)
     return paths, {row: part[0] for row, part in enumerate(parts) if len(part) > 1}
+
+
+def list_bids(folder: Path) -> list[str]:
+    """Return the T1-weighted scans of a BIDS tree, or its only kind of anatomical scan. Other folders give none."""
+    found = sorted(path for inner in ("sub-*/anat/sub-*", "sub-*/ses-*/anat/sub-*") for path in folder.glob(inner))
+    kinds: dict[str, list[str]] = {}
+    for path in filter(scans.is_scan, found):
+        kinds.setdefault(path.name.partition(".")[0].rpartition("_")[2], []).append(str(path))
+    if len(kinds) > 1 and "T1w" not in kinds:
+        raise InputError(
+            f"{folder} holds several kinds of anatomical scan ({listing(kinds)}), and none is T1w. "
+            "List those that you mean in a manifest."
+        )
+    return kinds.get("T1w") or next(iter(kinds.values()), [])
 
 
 def list_manifest(manifest: Path) -> Listing:

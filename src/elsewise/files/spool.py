@@ -21,6 +21,7 @@ class Spool(Images):
     def __init__(self, source: Images) -> None:
         super().__init__(len(source), source.layout.given, source.dtype)
         self.source, self.labels = source, source.labels
+        self.columns, self.subjects, self.paths = source.columns, source.subjects, source.paths
         self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.room = min(MOST_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 2)
@@ -30,6 +31,9 @@ class Spool(Images):
 
     def name(self, row: int) -> str:
         return self.source.name(row)
+
+    def affine(self, row: int) -> np.ndarray | None:
+        return self.source.affine(row)
 
     def fetch(self, rows: np.ndarray) -> Tensor:
         batch = np.empty((len(rows), *self.layout.given), np.float32)

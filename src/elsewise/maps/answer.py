@@ -7,6 +7,7 @@ from torch import Tensor
 
 from elsewise.core.status import Status, validity_of
 from elsewise.nets.context import Context
+from elsewise.nets.inputs import ArrayImages, Images
 from elsewise.nets.rows import chosen_rows
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class MapAnswer:
     within: Tensor | None  # The mask that confined each change, with channels first.
     explainer: "CounterfactualMaps"
     whole: "MapAnswer | None" = None  # Of decisive parts, the answer that they were taken from.
+    affines: Tensor | None = None  # Of scans: (N, 4, 4), from voxel numbers to mm in RAS+.
+    files: list[str] | None = None  # What each input was read from.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -48,6 +51,13 @@ class MapAnswer:
     def validity(self) -> float | None:
         """The share of the inputs that needed a change for which one was found."""
         return validity_of(self.status)
+
+    @property
+    def images(self) -> Images:
+        """The inputs with their names and affines, to ask about again."""
+        images = ArrayImages(self.inputs, self.names, self.affines)
+        images.paths = self.files
+        return images
 
     def __len__(self) -> int:
         return len(self.status)

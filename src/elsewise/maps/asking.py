@@ -68,6 +68,8 @@ class Sitting:
             context=asked.context,
             within=within,
             explainer=self.explainer,
+            affines=self.images.affines(questions.rows),
+            files=self.images.files(questions.rows),
             **self._outcome(given, asked, before, drawn),
         )
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError, brief, dimensions
@@ -100,6 +100,11 @@ def accepts(classifier: Classifier, batch: Tensor) -> bool:
     return True
 
 
+def volume_channels(classifier: Classifier) -> int | None:
+    """Return the channels that the network's first 3D convolution takes, if it has one."""
+    return next((module.in_channels for module in classifier.net.modules() if isinstance(module, nn.Conv3d)), None)
+
+
 def names_of(classifier: Classifier, reading: Reading) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the names of the classes, and of a multi-label network's labels."""
     given = classifier.output_names
@@ -127,18 +132,21 @@ def _accepting_runner(
     classifier: Classifier, images: Images, batch: Tensor, context: Context, device: torch.device
 ) -> tuple[Runner, Tensor]:
     failures: list[Exception] = []
-    for layout in dict.fromkeys([images.layout, Layout(images.layout.shape)]):
+    layouts, (channels, *size) = [images.layout, Layout(images.layout.shape)], images.layout.shape
+    if images.paths and channels == 1 and len(size) == 3 and volume_channels(classifier):
+        layouts.insert(1, Layout(tuple(size), bare_volume=True))  # The channel axis of a scan is our own addition.
+    for layout in dict.fromkeys(layouts):
         runner = Runner(classifier, layout, device)
         try:
             return runner, _traced_scores(runner, batch, context)
         except Exception as error:
             failures.append(error)
-    if isinstance(failures[-1], InputError):
-        raise failures[-1]
+    if isinstance(failure := failures[-1 if images.layout.given != images.layout.shape else 0], InputError):
+        raise failure
     raise InputError(
         f"The network cannot take images of {dimensions(images.layout.given)} ({brief(failures[0])}). "
         "Give a batch shaped (N, C, H, W) or (N, C, D, H, W) with the size and channels that it was trained "
-        "on (--size and --channels for pictures), and any further inputs as context=."
+        "on (--size and --channels for pictures), and any further inputs as context= (--context)."
     ) from failures[0]
 
 

@@ -20,17 +20,18 @@ class Layout:
     """Where an input keeps its channels. Inside the library they always come first."""
 
     given: tuple[int, ...]
+    bare_volume: bool = False  # Three sides, and no axis for channels.
 
     @property
     def channels_last(self) -> bool:
-        return len(self.given) > 2 and self.given[-1] <= MOST_CHANNELS_LAST < self.given[0]
+        return not self.bare_volume and len(self.given) > 2 and self.given[-1] <= MOST_CHANNELS_LAST < self.given[0]
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape with channels first."""
         if self.channels_last:
             return (self.given[-1], *self.given[:-1])
-        return (1, *self.given) if len(self.given) == 2 else self.given
+        return (1, *self.given) if len(self.given) == 2 or self.bare_volume else self.given
 
     def to_standard(self, batch: Tensor) -> Tensor:
         return batch.movedim(-1, 1) if self.channels_last else batch.reshape(len(batch), *self.shape)
@@ -60,6 +61,9 @@ class Images(ABC):
         self.count, self.layout, self.dtype = count, Layout(tuple(shape)), dtype
         # A true class for each image, by name or number, as far as one is known.
         self.labels: dict[int, Any] = {}
+        self.columns: dict[str, list[str]] = {}  # A manifest's, by their names in lower case.
+        self.subjects: list[str] | None = None
+        self.paths: list[str] | None = None
 
     def __len__(self) -> int:
         return self.count
@@ -72,6 +76,22 @@ class Images(ABC):
         """Return what results and messages call an image."""
         return f"{row:0{len(str(self.count - 1))}}"
 
+    def where(self, row: int) -> str:
+        """Return an image's file, or else its name."""
+        return self.paths[row] if self.paths else self.name(row)
+
+    def affine(self, row: int) -> np.ndarray | None:
+        """Return where a scan's voxels lie, in mm and RAS+. Either all images have one, or none has."""
+        return None
+
+    def affines(self, rows: np.ndarray) -> Tensor | None:
+        if self.affine(0) is None:
+            return None
+        return torch.from_numpy(np.array([self.affine(row) for row in rows.tolist()], np.float64))
+
+    def files(self, rows: np.ndarray) -> list[str] | None:
+        return [self.paths[row] for row in rows.tolist()] if self.paths else None
+
     def read(self, rows: np.ndarray) -> Tensor:
         """Return images as float32, with channels first."""
         return self.layout.to_standard(self.fetch(rows)).float()
@@ -82,8 +102,8 @@ class Images(ABC):
         # A sum is not finite if any term is not, and it is far quicker than testing each.
         if not batch.sum().isfinite() and not (finite := batch.isfinite().flatten(1).all(1)).all():
             raise InputError(
-                f"Image {self.name(int(rows[int(finite.int().argmin())]))} holds NaN or infinite values. "
-                "Replace them, for example with torch.nan_to_num, or leave the image out."
+                f"Image {self.where(int(rows[int(finite.int().argmin())]))} holds NaN or infinite values. Replace "
+                "them as in training, for example with torch.nan_to_num in load=, or leave the image out."
             )
         return batch
 
@@ -107,8 +127,10 @@ class ArrayImages(Images):
 
     quick_to_read = True
 
-    def __init__(self, array: Tensor | np.ndarray, names: Sequence[str] | None = None) -> None:
-        self.names = names
+    def __init__(
+        self, array: Tensor | np.ndarray, names: Sequence[str] | None = None, affines: Tensor | None = None
+    ) -> None:
+        self.names, self._affines = names, affines
         self.array = array.detach() if isinstance(array, Tensor) else array
         if array.ndim == 0:
             raise InputError("A single number is not a batch of images. Give an array shaped (N, C, H, W).")
@@ -116,6 +138,9 @@ class ArrayImages(Images):
 
     def name(self, row: int) -> str:
         return super().name(row) if self.names is None else self.names[row]
+
+    def affine(self, row: int) -> np.ndarray | None:
+        return None if self._affines is None else self._affines[row].numpy()
 
     def fetch(self, rows: np.ndarray) -> Tensor:
         if isinstance(self.array, Tensor) and self.array.is_floating_point():

@@ -37,7 +37,7 @@ class Anatomy:
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         return cls(
-            Layout(tuple(stored["layout"]["given"])),
+            Layout(tuple(stored["layout"]["given"]), stored["layout"].get("bare_volume", False)),
             Reading(**stored["reading"]),
             tuple(map(Tap.from_stored, stored["taps"])),
             tuple(stored["names"]),
