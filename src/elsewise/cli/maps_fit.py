@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
-from elsewise.cli.options import ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command, names
+from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command, names
 from elsewise.core.storage import check_folder
 
 
@@ -25,6 +25,7 @@ def fit(
     without: Annotated[str, Option(help="Loss terms to switch off: cycle,l1.", show_default=False)] = "",
     channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
     overwrite: Overwrite = False,
+    context: Columns = None,
 ) -> Outcome:
     """Learn to turn images into other classes. If it is stopped, the same command resumes it."""
     check_folder(out, overwrite, [images, model.weights])
@@ -44,14 +45,17 @@ def fit(
             steps=steps,
             seed=seed,
             targets=names(targets) if targets else None,
+            context=context,
             size=model.sides,
             channels=channels,
             checkpoint=checkpoint,
         )
     except (KeyboardInterrupt, SystemExit):
-        if checkpoint.exists():
+        if maps.leads and checkpoint.exists():
             print("Stopped. Run the same command to resume.", file=sys.stderr)
         raise
+    if not maps.leads:
+        raise Exit
     maps.save(out, overwrite=overwrite)
     checkpoint.unlink()
     record = maps.fitted.record

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from elsewise.maps.gist import COMPONENTS
@@ -13,6 +14,7 @@ from elsewise.maps.pool import Pool
 from elsewise.maps.recipes import Recipe
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU
+from elsewise.nets.team import ALONE, Team
 
 # A class with this many images is drawn as often as any larger one, which evens out imbalance.
 FULL_CLASS = 32
@@ -31,6 +33,7 @@ class Batch:
     real_classes: Tensor
     noise: Tensor  # For the gists of the counterfactuals and of `real`.
     analogy: Tensor | None  # A lookalike in the target class, less one in the image's own.
+    share: float = 1.0  # Of the whole batch, where a team splits it.
 
 
 def batch_size(shape: tuple[int, ...], device: torch.device) -> int:
@@ -41,11 +44,14 @@ def batch_size(shape: tuple[int, ...], device: torch.device) -> int:
 
 
 class Sampler:
-    """Draws images, and a target for each."""
+    """Draws images, and a target for each. All processes of a team draw the same, and each reads its part."""
 
-    def __init__(self, pool: Pool, recipe: Recipe, lookalikes: Lookalikes, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, pool: Pool, recipe: Recipe, lookalikes: Lookalikes, seed: int, device: torch.device, team: Team = ALONE
+    ) -> None:
         self.pool, self.recipe, self.seed, self.device = pool, recipe, seed, device
-        self.size = recipe.batch or batch_size(pool.images.layout.shape, device)
+        self.size = max(team.size, recipe.batch or batch_size(pool.images.layout.shape, device))
+        self.part = team.part(self.size)
         self.lookalikes = lookalikes if recipe.weights.analogy else None
         self.counts = pool.counts
         self.rows, self.starts = np.concatenate(pool.members), np.cumsum(self.counts) - self.counts
@@ -60,7 +66,8 @@ class Sampler:
                 self.is_target, recipe.own_share, (1 - recipe.own_share) * others / others.sum()
             )
 
-    def batch(self, step: int, done: float = 0.0) -> Batch:
+    def batch(self, step: int, done: float = 0.0, whole: bool = False) -> Batch:
+        part = slice(0, self.size) if whole else self.part
         random = np.random.default_rng([self.seed, step])
         own = self._draw(random, self.source_odds)
         if self.recipe.own_share is None:
@@ -74,24 +81,27 @@ class Sampler:
         share = mixed * random.random(self.size)
         weights = self._one_hot(target) * (1 - share[:, None]) + self._one_hot(second) * share[:, None]
         rows = self._members(random, own)
-        images = self.pool.read(rows, CPU)
+        images = self.pool.read(rows[part], CPU)
         real_classes = own if self.as_paper else np.where(random.random(self.size) < share, second, target)
         analogy = None
         if self.lookalikes and done < self.recipe.analogy_until:
-            pairs = self.lookalikes.find(images, rows, np.stack([real_classes, own]), random)
+            # Blanks stand in for the other processes' images, since the search draws numbers for all of them.
+            padded = F.pad(images, (0, 0) * (images.ndim - 1) + (part.start, self.size - part.stop))
+            pairs = self.lookalikes.find(padded, rows, np.stack([real_classes, own]), random)[:, part]
             like_target, like_own = self.pool.read(pairs.ravel(), self.device).chunk(2)
             analogy = like_target - like_own
         images = images.to(self.device, non_blocking=True)
         return Batch(
             images,
-            self.pool.context[rows],
-            self._tensor(self._one_hot(own)),
-            self._tensor(weights),
-            self._tensor((target != own) | self.as_paper),
-            images if self.as_paper else self.pool.read(self._members(random, real_classes), self.device),
-            self._tensor(self._one_hot(real_classes)),
-            self._tensor(random.standard_normal((2, self.size, COMPONENTS), np.float32)),
+            self.pool.context[rows[part]],
+            self._tensor(self._one_hot(own[part])),
+            self._tensor(weights[part]),
+            self._tensor((target != own)[part] | self.as_paper),
+            images if self.as_paper else self.pool.read(self._members(random, real_classes)[part], self.device),
+            self._tensor(self._one_hot(real_classes[part])),
+            self._tensor(random.standard_normal((2, self.size, COMPONENTS), np.float32)[:, part]),
             analogy,
+            len(images) / self.size,
         )
 
     def other_targets(self, random: np.random.Generator, own: np.ndarray) -> np.ndarray:

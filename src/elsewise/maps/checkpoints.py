@@ -11,6 +11,7 @@ from torch import Tensor
 
 from elsewise.core.errors import InputError, explained, listing
 from elsewise.core.storage import as_json, check_file, write_file
+from elsewise.nets.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,21 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """Keeps the last checkpoint in memory, where it survives Ctrl-C in a notebook, and in a file if given one."""
+    """Keeps the last checkpoint in memory, where it survives Ctrl-C in a notebook, and in a file if given one.
+
+    In a team only the leader touches the file, so the machines need not share a disk.
+    """
 
     def __init__(self) -> None:
         self.path: Path | None = None
         self.identity: dict[str, Any] = {}
         self.last: Checkpoint | None = None
+        self.team = ALONE
 
-    def open(self, path: Path | None, identity: dict[str, Any]) -> None:
+    def open(self, path: Path | None, identity: dict[str, Any], team: Team = ALONE) -> None:
         """Look for a checkpoint of the fit that `identity` describes."""
-        self.path, self.identity = path, {}
+        path = path if team.leads else None
+        self.path, self.identity, self.team = path, {}, team
         if path is not None:
             check_file(path, overwrite=True)
             if path.exists():
@@ -46,11 +52,18 @@ class Checkpoints:
                     notes = json.loads(file.metadata()["elsewise"])
                     tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                     self.last = Checkpoint(notes["identity"], notes["facts"], tensors)
+        self.last = team.agreed(self.last)
         self.expect(identity)
 
     def expect(self, identity: dict[str, Any]) -> None:
         """Add to what the fit is known by."""
         self.identity |= identity
+        first, *others = self.team.everyones(identity)
+        if unlike := [key for key in identity if any(other[key] != first[key] for other in others)]:
+            raise InputError(
+                f"The processes of this fit differ in: {listing(unlike)}. Give each the same classifier, settings "
+                "and images, all of them and in one order. For a separate fit in each process, pass together=False."
+            )
         if self.last and (differences := self.last.differences(identity)):
             self.last = None
             if self.path and self.path.exists():

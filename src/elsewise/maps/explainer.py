@@ -15,7 +15,9 @@ from torch import nn
 from elsewise.core.errors import InputError
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
 from elsewise.core.progress import Progress
-from elsewise.files.images import FileImages, PictureFormat, open_images
+from elsewise.files.cohorts import Cohort
+from elsewise.files.further import read_context
+from elsewise.files.images import FileImages, PictureFormat, ScanImages, open_images
 from elsewise.files.masks import Masks
 from elsewise.files.spool import Spool
 from elsewise.maps import fitting
@@ -26,15 +28,16 @@ from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.editing import Editor
 from elsewise.maps.fitted import Fitted, load_fitted, loader_sample, save_fitted
 from elsewise.maps.recipes import Recipe, find_recipe
-from elsewise.maps.targets import Questions, one_hot, read_targets
+from elsewise.maps.stages import path_questions
+from elsewise.maps.targets import Questions, read_targets
 from elsewise.nets.classifier import Classifier, as_classifier
-from elsewise.nets.context import Context
 from elsewise.nets.examination import examined, names_of, working_device
 from elsewise.nets.fingerprint import alike, check_fingerprint
 from elsewise.nets.freezing import private_state
-from elsewise.nets.inputs import ArrayImages, Images
+from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network, running
 from elsewise.nets.rows import joined
+from elsewise.nets.team import joined_team
 
 Size = int | tuple[int, int]
 PathLike = str | os.PathLike[str]
@@ -57,6 +60,7 @@ class CounterfactualMaps:
         self._device: torch.device | None = None
         self._fitted: Fitted | None = None
         self._checkpoints = Checkpoints()
+        self.leads = True  # False in all but the first of the processes that shared the last fit.
 
     @property
     def fitted(self) -> Fitted:
@@ -87,6 +91,7 @@ class CounterfactualMaps:
         channels: int | None = None,
         checkpoint: PathLike | None = None,
         progress: bool = True,
+        together: bool = True,
     ) -> Self:
         """Fit on images as the classifier takes them. No labels are needed.
 
@@ -95,10 +100,11 @@ class CounterfactualMaps:
             minutes: The time to fill; five by default. The paper's recipes run their epochs instead.
             steps: In place of `minutes`, a number of steps. With a seed, it repeats exactly.
             targets: The classes to fit maps towards. The default is all that the images hold.
-            context: The network's further inputs, one row for each image.
+            context: The network's further inputs, one row for each image; or the names of a manifest's columns.
             size: The side, or the height and width, to which picture files are resized.
             channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
             checkpoint: A file to keep checkpoints in, and to resume from if it exists.
+            together: Under torchrun or in a process group, whether all processes share this one fit.
         """
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
@@ -109,11 +115,14 @@ class CounterfactualMaps:
             raise InputError("No targets were named. Name at least one class, or leave targets out to fit them all.")
         path = None if checkpoint is None else Path(checkpoint).expanduser()
         order = fitting.Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
-        with private_state(order.seed):
+        with joined_team(self._wanted_device, together) as team, private_state(order.seed):
+            order, self.leads = replace(order, team=team), team.leads
+            device, progress = team.device if team.size > 1 else self._wanted_device, progress and team.leads
             source = open_images(images, self.classifier, PictureFormat.of(size, channels))
-            further = Context.of(context, len(source))
-            with examined(self.classifier, source, further, self._wanted_device) as network:
+            further = read_context(context, source)
+            with examined(self.classifier, source, further, device) as network:
                 self._fitted = fitting.fit(network, source, further, order, self._checkpoints, Progress(progress))
+        self._fitted = replace(self.fitted, cohort=Cohort.of(source))
         self._device, self._checkpoints = network.device, Checkpoints()
         return self
 
@@ -140,33 +149,40 @@ class CounterfactualMaps:
             raise InputError("This answer is about another classifier. Call decisive() on the maps that gave it.")
         if answer.whole is not None and within is None:
             return answer
-        answer, inputs = answer.whole or answer, ArrayImages(answer.inputs, answer.names)
+        answer, inputs = answer.whole or answer, answer.images
         with private_state(), self.editing() as editor:
             sitting = Sitting(self, editor, inputs, answer.context, self._masks(within, inputs))
             parts = inputs.chunks(size=editor.network.batch_size)
             return joined([sitting.decisive(answer[rows], rows) for rows in parts])
 
     def interpolate(
-        self, images: Any, target: Any, *, start: Any = None, steps: int = 7, within: Any = None, context: Any = None
+        self,
+        images: Any,
+        target: Any,
+        *,
+        start: Any = None,
+        through: Sequence[Any] = (),
+        steps: int = 7,
+        within: Any = None,
+        context: Any = None,
     ) -> MapAnswer:
-        """Slide each image to `target` in `steps` rows, from its own class or from the class `start`."""
+        """Slide each image to `target` in `steps` rows, from its own class or from the class `start`.
+
+        `through` names classes to pass on the way, such as a stage of a disease. Each adds `steps - 1` rows.
+        """
         if steps < 2:
             raise InputError(f"A slide cannot have {steps} steps. Give at least two.")
+        stops = list(through) if isinstance(through, list | tuple) else [through]
         with self.sitting(images, context, within=within) as sitting:
-            count, classes = len(sitting.images), self.fitted.anatomy.classes
-            end = self.questions(target, count)
-            if start is None:
-                begin = one_hot(sitting.predicted(), classes)[end.rows]
-            elif len(begin := self.questions(start, count).weights) == count:
-                begin = begin[end.rows]
-            else:
-                raise InputError("A slide starts from one class or mixture for each image. Name one, or leave it out.")
-            weights = torch.lerp(begin[:, None], end.weights[:, None], torch.linspace(0, 1, steps)[:, None])
-            return self._gathered(sitting, Questions(np.repeat(end.rows, steps), weights.flatten(0, 1)))
+            return self._gathered(sitting, path_questions(sitting, start, stops, target, steps))
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else."""
-        save_fitted(self.fitted, Path(folder).expanduser(), overwrite)
+        """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else.
+
+        Of the processes that shared a fit, only the one that `leads` writes.
+        """
+        if self.leads:
+            save_fitted(self.fitted, Path(folder).expanduser(), overwrite)
 
     def questions(self, target: Any, count: int) -> Questions:
         return read_targets(target, count, self.fitted.anatomy.classes, self.targets)
@@ -180,6 +196,10 @@ class CounterfactualMaps:
         )
         if isinstance(source, FileImages):
             self._check_loader("These maps")
+        cohort = self.fitted.cohort
+        if isinstance(source, ScanImages) and cohort.grid and not cohort.as_stored:
+            raise InputError("These maps came from a fit that read its scans with load=. Give the same load= as then.")
+        cohort.check_grid(source, "the fitting images")
         anatomy.check_layout(source.layout)
         source = source if source.quick_to_read else Spool(source)
         self.fitted.values.check_scale(*source.extremes())
@@ -202,7 +222,7 @@ class CounterfactualMaps:
         fitted = self.fitted
         with private_state():
             source = self.opened(images, size)
-            further = Context.of(context, len(source))
+            further = read_context(context, source, fitted.blank_context.columns)
             fitted.anatomy.check_context(further)
             masks = self._masks(within, source, images, size, inverted)
             with self.editing() as editor:

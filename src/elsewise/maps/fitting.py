@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,15 @@ from elsewise.maps.selection import Marks
 from elsewise.maps.trainer import Trainer
 from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, can_tell_noise
 from elsewise.metrics.harmless import find_harmless
+from elsewise.mri.covariates import compare_classes
 from elsewise.nets.classifier import Normalise
 from elsewise.nets.context import Context
 from elsewise.nets.fingerprint import fingerprint, weights_digest
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network
 from elsewise.nets.survey import Survey, summarise_survey, survey_text, take_survey
+from elsewise.nets.team import ALONE, Team
+from elsewise.nets.team_survey import shared_survey
 
 # With a budget in minutes, reading and classifying stop at these shares of it. Training is several times
 # slower than either, so it could not have used the images that are left out.
@@ -47,6 +51,7 @@ class Order:
     seed: int
     targets: Sequence[int | str] | None
     checkpoint: Path | None
+    team: Team = ALONE
 
 
 def fit(
@@ -58,28 +63,46 @@ def fit(
     loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None
     images = images if images.quick_to_read else Spool(images)
     rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
-    checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted))
+    checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted), order.team)
 
     started = order.budget.seconds
-    survey = _survey(network, images, context, rows, order.budget, wanted, checkpoints, progress)
-    a_second = len(survey.rows) / max(order.budget.seconds - started, 1e-6)
+    rows = rows[: checkpoints.last.facts["surveyed"]] if checkpoints.last else rows
+    take = partial(
+        _survey,
+        network,
+        images,
+        context,
+        budget=order.budget,
+        wanted=wanted,
+        checkpoints=checkpoints,
+        progress=progress,
+    )
+    survey = shared_survey(order.team, network, images, context, rows, take)
+    a_second = len(survey.rows) / order.team.size / max(order.budget.seconds - started, 1e-6)
+    survey = replace(survey, values=replace(survey.values, free=images.affine(0) is not None))
     surveyed = summarise_survey(survey, images, classes)
-    progress.say(f"Working on {device}. The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
+    shared = f", in {order.team.size} processes" if order.team.size > 1 else ""
+    progress.say(f"Working on {device}{shared}. The outputs are read as {network.reading}.\n{survey_text(surveyed)}")
+    covariates = compare_classes(images.columns, images.subjects, survey.rows, survey.predicted, classes.names)
+    for remark in covariates["remarks"] if covariates else ():
+        progress.say(remark)
     held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
     pool = make_pool(images, context, survey, classes, wanted, held_out)
     passes = a_second * HARMLESS_SHARE * 60 * (order.budget.minutes or math.inf)
-    pool = replace(pool, harmless=find_harmless(network, images, context, survey, passes))
-    mark = fingerprint(network, survey.values, blank_context(context))
+    pool = replace(pool, harmless=order.team.led(lambda: find_harmless(network, images, context, survey, passes)))
+    mark = order.team.led(lambda: fingerprint(network, survey.values, blank_context(context)))
     checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
 
-    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed).train(
+    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed, order.team).train(
         len(survey.rows), checkpoints, progress
     )
     assert course.best_marks is not None
     record: dict[str, Any] = {
         "survey": surveyed,
+        "covariates": covariates,
         "seed": order.seed,
         "device": device.type,
+        "processes": order.team.size,
         "steps": course.step,
         "seconds": round(course.seconds, 1),
         "held_out": asdict(course.best_marks),
@@ -141,7 +164,7 @@ def _survey(
 ) -> Survey:
     """Read the images, so that a bad one is named early, and then classify them."""
     if checkpoints.last:
-        return take_survey(network, images, context, rows[: checkpoints.last.facts["surveyed"]], progress)
+        return take_survey(network, images, context, rows, progress)
     read = 0
     with progress.task("Reading") as show:
         for part in images.chunks(rows):

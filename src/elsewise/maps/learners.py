@@ -10,7 +10,7 @@ from elsewise.maps.batches import Batch
 from elsewise.maps.blueprint import Blueprint, Standardise
 from elsewise.maps.editing import Editor
 from elsewise.maps.gist import build_referee
-from elsewise.maps.losses import Attempt, generator_loss, opponents_loss
+from elsewise.maps.losses import Attempt, generator_loss, has_opponents, opponents_loss
 from elsewise.maps.measures import Measures
 from elsewise.maps.pool import Pool
 from elsewise.maps.pressure import Pressure
@@ -18,13 +18,17 @@ from elsewise.maps.pyramid import PyramidGenerator
 from elsewise.maps.recipes import Recipe
 from elsewise.nets.devices import channels_last, has_fast_bf16
 from elsewise.nets.network import Network
+from elsewise.nets.parallel import Loss, averaging_gradients, share_batch_norms
+from elsewise.nets.team import ALONE, Team
 
 
 class Learners:
     """A generator against a critic and a referee, with the generator's running average and its best weights."""
 
-    def __init__(self, network: Network, recipe: Recipe, pool: Pool, measures: Measures, first: Batch) -> None:
-        device, self.measures = network.device, measures
+    def __init__(
+        self, network: Network, recipe: Recipe, pool: Pool, measures: Measures, first: Batch, team: Team = ALONE
+    ) -> None:
+        device, self.measures, self.team = network.device, measures, team
         blueprint = Blueprint(network.anatomy.shape, network.anatomy.taps, len(pool.known))
         self.generator, self.critic = recipe.generator.build(blueprint), recipe.critic.build(blueprint)
         self.referee = build_referee(blueprint.classes)
@@ -40,38 +44,48 @@ class Learners:
                 module.spread.fill_(measures.spread)
         if isinstance(self.generator, PyramidGenerator):
             self.generator.calibrate(self.editor.tapped(first.images, first.context)[1])
+        if team.size > 1:
+            trained.load_state_dict(team.agreed(plain_copies(trained.state_dict())))
         self.average = copy.deepcopy(self.generator).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
+        share_batch_norms(trained, team)
         self.pressure = Pressure(recipe.eases_size).to(device)
         self.networks = trained.extend([self.average, self.best, self.pressure])
         self.weights = list(self.generator.parameters())
         opposing = [*self.critic.parameters(), *self.referee.parameters()]
         self.optimisers = [torch.optim.Adam(w, recipe.rate, recipe.betas, fused=True) for w in (self.weights, opposing)]
+        self._objectives = [averaging_gradients(weights, team) for weights in (self.weights, opposing)]
         self._averaged = list(self.average.parameters())
 
     def learn(self, batch: Batch, step: int, done: float, rate: float) -> None:
         recipe = self.editor.recipe
-        attempt = Attempt(batch, self.editor, self.critic, self.referee, self.measures, done, self.pressure.factor)
+        attempt = Attempt(
+            batch, self.editor, self.critic, self.referee, self.measures, done, self.pressure.factor, self.team
+        )
         generator_learns = step % recipe.critic_steps == 0
         with torch.set_grad_enabled(generator_learns):
             if generator_learns:
-                self._descend(self.optimisers[0], generator_loss(attempt), rate, recipe.most_gradient)
+                self._descend(0, lambda: generator_loss(attempt), batch.share, rate, recipe.most_gradient)
             fake = attempt.counterfactuals.detach()
-        with torch.enable_grad():
-            if (loss := opponents_loss(attempt, fake)) is not None:
-                self._descend(self.optimisers[1], loss, rate, None)
+        if has_opponents(recipe.weights):
+            with torch.enable_grad():
+                self._descend(1, lambda: opponents_loss(attempt, fake), batch.share, rate, None)
         if recipe.eases_size:
             share, goal = batch.target.max(1)
             reached = attempt.after[0].argmax(1) == self.editor.known[goal]
-            self.pressure.observe(reached, batch.changes * (share == 1))
+            self.pressure.observe(reached, batch.changes * (share == 1), attempt.mean)
         # The average follows closely at first, so that a short fit does not end near its random start.
         torch._foreach_lerp_(self._averaged, self.weights, 1 - min(recipe.averaging, step / (step + 9)))  # type: ignore[arg-type]
 
-    @staticmethod
-    def _descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float, most_gradient: float | None) -> None:
+    def _descend(self, side: int, loss_of: Loss, share: float, rate: float, most_gradient: float | None) -> None:
+        optimiser = self.optimisers[side]
         (group,) = optimiser.param_groups
         group["lr"] = rate
         optimiser.zero_grad()
+        self.team.wait()  # Nothing could wake a process that waits in torch's own exchanges for one that has failed.
+        # The gradients are averaged over processes, whose parts of the batch may differ in size.
+        loss = self._objectives[side](loss_of) * (share * self.team.size)
+        self.team.wait()
         loss.backward(inputs=group["params"])
         if most_gradient:
             nn.utils.clip_grad_norm_(group["params"], most_gradient, foreach=True)

@@ -13,6 +13,8 @@ from elsewise.maps.batches import Batch
 from elsewise.maps.critics import Critic
 from elsewise.maps.editing import Editor
 from elsewise.maps.measures import Measures
+from elsewise.maps.recipes import Weights
+from elsewise.nets.team import ALONE, Team
 
 
 @dataclass
@@ -26,6 +28,11 @@ class Attempt:
     measures: Measures
     done: float  # The share of the fit that has passed.
     pressure: Tensor
+    team: Team = ALONE
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Return the mean over the batch of all processes. Only a term that is not linear in it needs this."""
+        return self.team.summed(values.mean() * self.batch.share)
 
     @cached_property
     def before(self) -> tuple[Tensor, list[Tensor]]:
@@ -69,7 +76,7 @@ def l1(attempt: Attempt) -> Tensor:
 
 
 def l2(attempt: Attempt) -> Tensor:
-    return (attempt.maps.square().mean() + 1e-12).sqrt() / attempt.unit
+    return (attempt.mean(attempt.maps.square()) + 1e-12).sqrt() / attempt.unit
 
 
 def adversarial(attempt: Attempt) -> Tensor:
@@ -129,8 +136,12 @@ def generator_loss(attempt: Attempt) -> Tensor:
     return torch.stack([getattr(weights, n) * term(attempt) for n, term in TERMS.items() if getattr(weights, n)]).sum()
 
 
-def opponents_loss(attempt: Attempt, fake: Tensor) -> Tensor | None:
-    """Return the loss of the critic and the referee, or None if the recipe uses neither."""
+def has_opponents(weights: Weights) -> bool:
+    return bool((weights.critic and weights.adversarial) or weights.referee)
+
+
+def opponents_loss(attempt: Attempt, fake: Tensor) -> Tensor:
+    """Return the loss of the critic and the referee, of which the recipe must use one."""
     batch, weights = attempt.batch, attempt.editor.recipe.weights
     losses = []
     if weights.critic and weights.adversarial:
@@ -141,4 +152,4 @@ def opponents_loss(attempt: Attempt, fake: Tensor) -> Tensor | None:
     if weights.referee:
         real, classes = torch.cat([batch.real, batch.images]), torch.cat([batch.real_classes, batch.own])
         losses.append(attempt.refereed(real, batch.noise.flatten(0, 1), classes).mean())
-    return torch.stack(losses).sum() if losses else None
+    return torch.stack(losses).sum()

@@ -1,6 +1,7 @@
 """How hard the L1 term presses. Validity comes before size, so it eases while the maps miss their targets."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -26,8 +27,8 @@ class Pressure(nn.Module):
     def factor(self) -> Tensor:
         return self.logarithm.exp()
 
-    def observe(self, reached: Tensor, counted: Tensor) -> None:
+    def observe(self, reached: Tensor, counted: Tensor, mean: Callable[[Tensor], Tensor] = torch.mean) -> None:
         """Take in a batch: which maps `reached` their target, and which are `counted`."""
-        self.validity += MEMORY * ((reached.float() - self.validity) * counted).mean()
+        self.validity += MEMORY * mean((reached.float() - self.validity) * counted)
         to_spare = ((self.validity - WANTED_VALIDITY) / 0.05).clamp(-1, 1)
         self.logarithm.add_(RATE * to_spare).clamp_(math.log(LEAST), 0)

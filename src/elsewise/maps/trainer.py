@@ -1,6 +1,6 @@
 """The one training loop, for every recipe, in 2D and 3D."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from torch import nn
@@ -15,7 +15,9 @@ from elsewise.maps.measures import measure
 from elsewise.maps.pool import Pool
 from elsewise.maps.recipes import Recipe
 from elsewise.maps.selection import Examiner, Marks
+from elsewise.nets.devices import CPU
 from elsewise.nets.network import Network
+from elsewise.nets.team import ALONE, Team
 
 EXAMS = 10
 SECONDS_BETWEEN_CHECKPOINTS = 10.0
@@ -43,11 +45,15 @@ class Course:
 class Trainer:
     """Trains until the budget is spent, and keeps the generator that did best on held-out images."""
 
-    def __init__(self, network: Network, recipe: Recipe, pool: Pool, budget: Budget, seed: int) -> None:
-        measures = measure(pool, network.device)
-        self.recipe, self.budget = recipe, budget
-        self.sampler = Sampler(pool, recipe, measures.lookalikes, seed, network.device)
-        self.learners = Learners(network, recipe, pool, measures, self.sampler.batch(0))
+    def __init__(
+        self, network: Network, recipe: Recipe, pool: Pool, budget: Budget, seed: int, team: Team = ALONE
+    ) -> None:
+        # Measured once, since principal components may come out with other signs on another machine.
+        measures = team.led(lambda: measure(pool, CPU))
+        measures = replace(measures, mean=measures.mean.to(network.device), gist=measures.gist.to(network.device))
+        self.recipe, self.budget, self.team = recipe, budget, team
+        self.sampler = Sampler(pool, recipe, measures.lookalikes, seed, network.device, team)
+        self.learners = Learners(network, recipe, pool, measures, self.sampler.batch(0, whole=True), team)
         self.examiner = Examiner(pool, measures, self.sampler, network.device)
         self.steps_per_epoch = max(1, len(self.sampler.rows) // self.sampler.size)
         if budget.minutes is None and budget.steps is None:
@@ -62,8 +68,12 @@ class Trainer:
             progress.say(f"Resuming from step {course.step:,}.")
         next_checkpoint = budget.seconds + SECONDS_BETWEEN_CHECKPOINTS
         with deferred_interrupts() as interrupted, progress.task("Fitting") as show:
-            while course.exams < EXAMS and not interrupted():
-                done = min(1.0, budget.done(course.step, course.preparing, course.finishing))
+            while course.exams < EXAMS:
+                by_my_clock = min(1.0, budget.done(course.step, course.preparing, course.finishing))
+                shares, stops = zip(*self.team.everyones((by_my_clock, interrupted())))
+                if any(stops):
+                    break
+                done = shares[0]
                 if int(done * EXAMS) > course.exams:
                     self._examine(course, done)
                     continue
@@ -76,6 +86,10 @@ class Trainer:
                     self._keep(course, checkpoints)
                     next_checkpoint = budget.seconds + max(SECONDS_BETWEEN_CHECKPOINTS, 30 * (budget.seconds - before))
             self._keep(course, checkpoints)
+            self.team.wait()  # torchrun ends all processes once one has ended, and the leader may still be writing.
+        if course.exams < EXAMS:  # Another process was told to stop.
+            raise KeyboardInterrupt
+        course = self.team.agreed(course)
         return self.learners.best.cpu(), course
 
     def _rate(self, step: int, done: float) -> float:
@@ -86,12 +100,13 @@ class Trainer:
 
     def _examine(self, course: Course, done: float) -> None:
         started = self.budget.seconds
-        marks = self.examiner.mark(self.learners.averaged_editor(), course.step)
+        editor = self.learners.averaged_editor()
+        marks = self.team.led(lambda: self.examiner.mark(editor, course.step))
         if marks.displaces(course.best_marks):
             self.learners.keep_as_best()
             course.best = len(course.marks)
         course.marks.append(asdict(marks))
-        course.finishing = self.budget.seconds - started
+        course.finishing = self.team.agreed(self.budget.seconds - started)
         # Where exams are slow beside the budget, sit fewer of them. The last one is always sat.
         skipped = int(20 * EXAMS * course.finishing / (60 * self.budget.minutes)) if self.budget.minutes else 0
         course.exams = EXAMS if done >= 1 else min(EXAMS - 1, int(done * EXAMS) + skipped)

@@ -18,9 +18,13 @@ def choose_device(wanted: str | torch.device | None, home: torch.device) -> torc
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Say whether the hardware computes in bfloat16 itself. Emulated, it is slower than float32."""
+    """Say whether the hardware computes in bfloat16 itself. Emulated, it is slower than float32.
+
+    An older GPU gets float32. In float16 a user's network may overflow, and nothing would show it.
+    """
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
