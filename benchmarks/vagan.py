@@ -1,19 +1,20 @@
 """VAGAN (Baumgartner et al., 2018) as a recipe for our trainer. One model turns one class into one other.
 
-The networks and settings are those of the authors' experiment on the squares. VAGAN never consults the
+The networks and settings are those of the authors' experiment on the squares. Their experiment on ADNI has the
+same layers in 3D, and differs in its batch alone: six gradients of two scans each. VAGAN never consults the
 classifier, which here only sorts the images into the two classes and checks the result.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 import elsewise as ew
 from elsewise.maps.critics import Critic
 from elsewise.maps.recipes import Recipe, Weights
+from elsewise.maps.resampling import cropped
 from elsewise.nets.devices import channels_last
 
 GRADIENT_PENALTY = 10.0
@@ -26,48 +27,55 @@ def signed(images):
 
 def he_initialised(network):
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Conv3d | nn.ConvTranspose3d):
             nn.init.kaiming_normal_(layer.weight)
             nn.init.zeros_(layer.bias)
     return network
 
 
-def normalised(layer):
-    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU())
-
-
-def convs(*widths):
-    return nn.Sequential(*(normalised(nn.Conv2d(a, b, 3, padding=1)) for a, b in pairwise(widths)))
+def halving(blueprint):
+    """Rounds up, as the authors' pooling does, so that any size will do."""
+    return (nn.MaxPool2d if blueprint.dims == 2 else nn.MaxPool3d)(2, ceil_mode=True)
 
 
 @dataclass(frozen=True)
 class MapUNet:
-    """A U-Net of four levels with an encoder of its own. Sides must be multiples of 8."""
+    """A U-Net of four levels with an encoder of its own."""
 
     width: int = 16
 
     def build(self, blueprint):
-        return he_initialised(_MapUNet(blueprint.channels, self.width))
+        return he_initialised(_MapUNet(blueprint, self.width))
 
 
 class _MapUNet(nn.Module):
-    def __init__(self, channels, w):
+    def __init__(self, blueprint, w):
         super().__init__()
+        channels, deconvolution = blueprint.channels, nn.ConvTranspose2d if blueprint.dims == 2 else nn.ConvTranspose3d
+
+        def normalised(layer):
+            return nn.Sequential(layer, blueprint.batch_norm(layer.out_channels), nn.ReLU())
+
+        def convs(*widths):
+            return nn.Sequential(*(normalised(blueprint.conv(a, b)) for a, b in pairwise(widths)))
+
+        self.halving = halving(blueprint)
         self.down = nn.ModuleList(convs(a, b, b) for a, b in [(channels, w), (w, 2 * w), (2 * w, 4 * w)])
         self.bottom = convs(4 * w, 8 * w, 8 * w)
-        self.up = nn.ModuleList(normalised(nn.ConvTranspose2d(a, w, 4, 2, 1)) for a in (8 * w, 4 * w, 2 * w))
+        self.up = nn.ModuleList(normalised(deconvolution(a, w, 4, 2, 1)) for a in (8 * w, 4 * w, 2 * w))
         self.merge = nn.ModuleList([convs(5 * w, 4 * w, 4 * w), convs(3 * w, 2 * w, 2 * w), convs(2 * w, w)])
-        self.output = nn.Conv2d(w, channels, 3, padding=1)
+        self.output = blueprint.conv(w, channels)
 
     def forward(self, images, taps, target, own):
         features = images = signed(images)
         skips = []
         for down in self.down:
             skips.append(down(features))
-            features = F.max_pool2d(skips[-1], 2)
+            features = self.halving(skips[-1])
         features = self.bottom(features)
         for up, merge in zip(self.up, self.merge):
-            features = merge(torch.cat([up(features), skips.pop()], 1))
+            skip = skips.pop()
+            features = merge(torch.cat([cropped(up(features), skip.shape[2:]), skip], 1))
         return (torch.tanh(images + self.output(features).float()) + 1) / 2
 
 
@@ -80,23 +88,24 @@ class WassersteinCritic:
     norm_by_column: bool = True
 
     def build(self, blueprint):
-        return he_initialised(_WassersteinCritic(self, blueprint.channels))
+        return he_initialised(_WassersteinCritic(self, blueprint))
 
 
 class _WassersteinCritic(Critic):
-    def __init__(self, design, before):
+    def __init__(self, design, blueprint):
         super().__init__()
         self.design, self.body = design, nn.Sequential()
+        before = blueprint.channels
         for number, widths in enumerate(design.stages):
             if number:
-                self.body.append(nn.MaxPool2d(2))
+                self.body.append(halving(blueprint))
             for width in widths:
-                self.body.extend([nn.Conv2d(before, width, 3, padding=1), nn.ReLU()])
+                self.body.extend([blueprint.conv(before, width), nn.ReLU()])
                 before = width
-        self.body.append(nn.Conv2d(before, 1, 1))
+        self.body.append(blueprint.conv(before, 1, 1))
 
     def forward(self, images, classes=None):
-        return self.body(signed(images)).float().mean((1, 2, 3))
+        return self.body(signed(images)).float().mean(tuple(range(1, images.ndim)))
 
     def fooling_loss(self, fake, target):
         return -self(fake)
@@ -106,11 +115,12 @@ class _WassersteinCritic(Critic):
         return on_fake - on_real + GRADIENT_PENALTY * self.penalty(real, fake)
 
     def penalty(self, real, fake):
-        between = torch.lerp(real, fake, torch.rand(len(real), 1, 1, 1).to(real)).requires_grad_()
+        image = tuple(range(1, real.ndim))
+        between = torch.lerp(real, fake, torch.rand(len(real), *[1] * len(image)).to(real)).requires_grad_()
         # Halved, to be the slope in VAGAN's range.
         slope = torch.autograd.grad(self(between).sum(), between, create_graph=True)[0] / 2
-        norms = torch.linalg.vector_norm(slope, dim=2 if self.design.norm_by_column else (1, 2, 3), keepdim=True)
-        return (norms - 1).square().mean((1, 2, 3))
+        norms = torch.linalg.vector_norm(slope, dim=2 if self.design.norm_by_column else image, keepdim=True)
+        return (norms - 1).square().mean(image)
 
 
 VAGAN = Recipe(
@@ -126,6 +136,7 @@ VAGAN = Recipe(
     own_share=0.0,
     critic_steps=5,
 )
+VAGAN_ADNI = replace(VAGAN, batch=12)  # At once, where its authors add up six gradients.
 
 
 def fit_vagan(net, images, labels, source, target, recipe=VAGAN, **budget):
