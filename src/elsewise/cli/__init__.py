@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from elsewise.cli import attribute, check, demo, inspect, maps_evaluate, maps_explain, maps_fit
+from elsewise.cli import attribute, check, demo, inspect, maps_evaluate, maps_explain, maps_fit, mri_prepare
 from elsewise.core.errors import InputError
 from elsewise.core.version import VERSION
 
@@ -21,6 +21,7 @@ maps.command("explain")(maps_explain.explain)
 maps.command("evaluate")(maps_evaluate.evaluate)
 app.add_typer(maps, name="maps")
 mri = typer.Typer(help="Brain scans: into a common space, and back.", **_PLAIN)
+mri.command("prepare")(mri_prepare.prepare)
 app.add_typer(mri, name="mri")
 app.command("attribute")(attribute.attribute)
 app.command("check")(check.check)

@@ -1,0 +1,101 @@
+"""A folder of prepared scans: where each file lies, and the record that is kept beside each scan."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from elsewise.core.errors import InputError, explained, listing
+from elsewise.core.storage import INVENTORY, as_json, check_file, check_folder, write_file
+
+# Raise it when the same settings would give another scan, so that no folder mixes the two.
+FORMAT = 1
+RECORD_ENDING = ".transform.json"
+# Holds masks and pictures. Its own inventory keeps `maps fit` from taking them for scans.
+CHECKS = "checks"
+SHARED_FILES = ("manifest.csv", "summary.json", "report.html", f"{CHECKS}/{INVENTORY}")
+_MARK = f"{CHECKS}/{INVENTORY}"
+_DRAFT = re.compile(r"\..+\.partial-[0-9a-f]{8}")
+
+Record = dict[str, Any]
+
+
+def files_of(name: str) -> dict[str, str]:
+    """Return the files of one scan. Its record comes first, because it vouches for the rest."""
+    return {
+        "transform": name + RECORD_ENDING,
+        "scan": f"{name}.nii.gz",
+        "mask": f"{CHECKS}/masks/{name}.nii.gz",
+        "raw_mask": f"{CHECKS}/raw-masks/{name}.nii.gz",
+        "picture": f"{CHECKS}/pictures/{name}.png",
+    }
+
+
+def read_record(path: Path) -> Record:
+    with explained(f"{path} is not the transform of a prepared scan", "Run `elsewise mri prepare` again."):
+        record: Record = json.loads(path.read_bytes())
+        if missing := {"format", "source", "sha256", "settings", "raw", "prepared", "to_mni"} - set(record):
+            raise KeyError(min(missing))
+    return record
+
+
+@dataclass(frozen=True)
+class PreparedFolder:
+    """It is filled scan by scan and run by run, so its inventory lists each file before that is written."""
+
+    path: Path
+
+    def check(self, names: list[str], source: Path, overwrite: bool) -> None:
+        """Refuse a folder in which we would replace what is not ours."""
+        if source.resolve().is_relative_to(self.path.resolve()):
+            raise InputError(f"The input {source} lies in the output {self.path}. Choose another folder.")
+        if clashing := [name for name in names if name.casefold().startswith(f"{CHECKS}/")]:
+            raise InputError(f"The scan {clashing[0]} would lie among our own files. Rename its folder.")
+        ours = self._inventory()
+        if _MARK not in ours:
+            check_folder(self.path, overwrite)
+        check_file(self.path / INVENTORY, overwrite=True)
+        if taken := [file for file in _all_files(names) if file not in ours and (self.path / file).exists()]:
+            raise InputError(
+                f"{self.path} holds other files ({listing(taken, 3)}), which are never overwritten. Move them, or "
+                "choose another folder."
+            )
+
+    def names(self) -> list[str]:
+        """Return the scans that earlier runs wrote, wholly or in part."""
+        planned = (file.removesuffix(RECORD_ENDING) for file in self._inventory() if file.endswith(RECORD_ENDING))
+        return sorted(name for name in planned if any((self.path / file).exists() for file in files_of(name).values()))
+
+    def record(self, name: str) -> Record | None:
+        """Return a scan's record, if all its files are there."""
+        try:
+            whole = all((self.path / file).is_file() for file in files_of(name).values())
+            return read_record(self.path / files_of(name)["transform"]) if whole else None
+        except InputError:
+            return None
+
+    def claim(self, names: list[str], kept: Iterable[str]) -> None:
+        """Remove all of ours but the scans that are `kept`, so that old and new never mix, and list what will come."""
+        keep = {file for name in kept for file in files_of(name).values()}
+        outdated = self._inventory() - keep - {_MARK}
+        # Only files that a walk finds, so that no entry in an inventory can lead out of the folder.
+        found = [path for path in self.path.rglob("*") if not path.is_dir()]
+        for path in sorted(found, key=lambda path: not path.name.endswith(RECORD_ENDING)):
+            if path.relative_to(self.path).as_posix() in outdated or _DRAFT.fullmatch(path.name):
+                path.unlink()
+        self.write(INVENTORY, as_json(sorted(_all_files(names))).encode())
+        self.write(_MARK, b"[]")
+
+    def write(self, file: str, content: bytes) -> None:
+        write_file(self.path / file, content, overwrite=True)
+
+    def _inventory(self) -> set[str]:
+        inventory = self.path / INVENTORY
+        with explained(f"{inventory} is damaged", "Choose a new or empty folder."):
+            return set(json.loads(inventory.read_bytes())) if inventory.is_file() else set()
+
+
+def _all_files(names: list[str]) -> list[str]:
+    return [*SHARED_FILES, *(file for name in names for file in files_of(name).values())]
