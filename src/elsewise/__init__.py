@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from elsewise.maps.evaluation import evaluate
     from elsewise.maps.explainer import CounterfactualMaps, load
     from elsewise.maps.recipes import RECIPES, Recipe
+    from elsewise.maps.regional import regions
     from elsewise.nets.classifier import Classifier, Normalise
-    from elsewise.report.dispatch import report
+    from elsewise.report.dispatch import report, save_results
 
 __version__ = VERSION
 __all__ = [
@@ -33,7 +34,9 @@ __all__ = [
     "check",
     "evaluate",
     "load",
+    "regions",
     "report",
+    "save_results",
 ]
 
 # Imported on first use, because torch takes a second to import and not every path needs it.
@@ -49,6 +52,8 @@ _HOMES = {
     "check": "maps.checking",
     "evaluate": "maps.evaluation",
     "load": "maps.explainer",
+    "save_results": "report.dispatch",
+    "regions": "maps.regional",
 }
 
 

@@ -1,0 +1,63 @@
+"""What `maps explain --atlas` adds to a run."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from elsewise.core.errors import InputError
+from elsewise.core.progress import Progress
+from elsewise.files.columns import subject_key
+from elsewise.maps.answer import MapAnswer
+from elsewise.maps.asking import Sitting
+from elsewise.maps.regional import RegionTally, check_space
+from elsewise.mri.atlas import open_atlas
+from elsewise.nets.inputs import Images
+from elsewise.report.regions import write_tables
+
+DEFAULT_REFITS = 20
+
+
+class RegionsRun:
+    """Checks the atlas against the scans, makes the refits, and then takes in the answers as they come."""
+
+    def __init__(
+        self, sitting: Sitting, atlas: Path, names: Path | None, fitted_on: str | None, count: int | None, context: Any
+    ) -> None:
+        maps, opened, progress = sitting.explainer, open_atlas(atlas, names), Progress()
+        check_space(opened, sitting.images)
+        self.subjects, self.held_out, refits = sitting.images.subjects, False, None
+        if fitted_on is not None:
+            fitting, count, refits = maps.opened(fitted_on), count or DEFAULT_REFITS, []
+            if len(fitting) != (fitted := maps.fitted.record["survey"]["images"]):
+                raise InputError(
+                    f"--fitted-on holds {len(fitting):,} images, and the explainer was fitted on {fitted:,}. "
+                    "Name what `maps fit` was given."
+                )
+            self.held_out = _nobody_in_both(fitting, sitting.images)
+            with progress.task("Refitting") as show:
+                for refit in maps.refits(fitting, count, context=context):
+                    refits.append(refit)
+                    show(len(refits) / count, "")
+        self.tally = RegionTally(opened, maps, refits)
+
+    def add(self, answer: MapAnswer) -> None:
+        self.tally.add(answer, self.subjects and [self.subjects[row] for row in answer.source.tolist()])
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        """Write the tables, and return their part of the summary."""
+        tables = self.tally.tables(self.held_out)
+        write_tables(tables, folder)
+        for remark in tables.summary["remarks"]:
+            Progress().say(remark)
+        return tables.summary
+
+
+def _nobody_in_both(one: Images, other: Images) -> bool:
+    """Say whether two sets of scans are known to share neither a file nor a subject."""
+    if not (one.paths and other.paths) or (one.subjects is None) != (other.subjects is None):
+        return False
+    ours, theirs = (
+        {*map(os.path.realpath, images.paths or ()), *map(subject_key, images.subjects or ())}
+        for images in (one, other)
+    )
+    return ours.isdisjoint(theirs)
