@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import elsewise as ew
@@ -48,14 +47,14 @@ def test_names_stay_text_and_drift_is_shown(net, images, tmp_path):
     assert f"{answer.drift[:, 0].abs().max():.3f}" in drift
 
 
-def test_a_volume_shows_the_slice_that_changed_most(tmp_path):
+def test_a_volume_with_no_affine_shows_three_planes_and_claims_no_side(tmp_path):
     images, labels = zoo.blobs(30, (1, 9, 6, 7))
     net = zoo.trained(lambda: zoo.Plain(dims=3), images, labels)
     answer = ew.CounterfactualMaps(net).fit(images, steps=3, progress=False).explain(images[:1], 1)
     drawn = figures.panels(answer, 0, 1.0)
-    assert drawn.slice == int(answer.maps[0, 0].abs().sum((1, 2)).argmax())
-    assert torch.equal(torch.tensor(drawn.input[..., 0]) / 255, images[0, 0, drawn.slice])
-    assert f"slice {drawn.slice}" in ew.report(answer, tmp_path / "page.html").read_text("utf-8")
+    assert answer.affines is None and not drawn.input[:, :10].any() and not drawn.input[:, -10:].any()
+    page = ew.report(answer, tmp_path / "page.html").read_text("utf-8")
+    assert "at voxel " in page and "left and right are unknown" in page and "(L)" not in page
 
 
 def test_in_a_notebook_an_answer_is_a_picture(maps, images):

@@ -36,6 +36,8 @@ class AttributionAnswer:
     context: Context
     explainer: "Attribution"
     scorer: "Scorer"
+    affines: Tensor | None = None  # Of scans: (N, 4, 4), from voxel numbers to mm in RAS+.
+    files: list[str] | None = None  # What each input was read from.
 
     @property
     def method(self) -> str:

@@ -21,6 +21,7 @@ from elsewise.attribution.scoring import Scorer
 from elsewise.attribution.settings import Settings
 from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
+from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat, open_images
 from elsewise.nets.classifier import Classifier, as_classifier
 from elsewise.nets.context import Context
@@ -103,7 +104,7 @@ class Attribution:
             images: A tensor, an array, a Dataset, or the path of a folder, a manifest or an array file.
             target: A class by number or name, or one for each image. The default is the predicted class.
             baseline: What stands for "absent": a number, one image, or one for each image.
-            context: The network's further inputs, one row for each image.
+            context: The network's further inputs, one row for each image; or the names of a manifest's columns.
             size: The side, or the height and width, to which picture files are resized.
             channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
         """
@@ -114,7 +115,7 @@ class Attribution:
                     f"{len(source):,} maps of this size are past the limit of {MOST_VALUES_PER_ANSWER:,} values in "
                     "one answer. Explain fewer at a time, or use the command line, which streams."
                 )
-            further = Context.of(context, len(source))
+            further = read_context(context, source)
             scorer = self._scorer(source, further)
             with running(self.classifier, scorer.network.device):
                 answer = joined(list(self._answers(scorer, source, further, target, baseline)))
@@ -123,11 +124,12 @@ class Attribution:
             warnings.warn(f"For {count} of {len(answer)} images, the {self.method} map {doubt}.", stacklevel=2)
         return answer
 
-    def stream(self, source: Images, target: Any, baseline: Any) -> Iterator[AttributionAnswer]:
+    def stream(self, source: Images, target: Any, baseline: Any, context: Any = None) -> Iterator[AttributionAnswer]:
         """Yield the answer in parts that take little memory. Between parts, the network is as the user left it."""
+        further = read_context(context, source)
         with private_state():
-            scorer = self._scorer(source, Context())
-        parts = self._answers(scorer, source, Context(), target, baseline)
+            scorer = self._scorer(source, further)
+        parts = self._answers(scorer, source, further, target, baseline)
         while True:
             with private_state(), running(self.classifier, scorer.network.device):
                 part = next(parts, None)
@@ -207,6 +209,8 @@ class Attribution:
                 context=question.context,
                 explainer=self,
                 scorer=scorer,
+                affines=source.affines(rows),
+                files=source.files(rows),
             )
 
 

@@ -9,7 +9,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from elsewise.attribution.settings import CURVE_IMAGES, METHODS, Settings
-from elsewise.cli.options import ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command, names, numbers
+from elsewise.cli.options import (
+    Columns,
+    ImageSource,
+    ModelOptions,
+    Network,
+    Outcome,
+    Overwrite,
+    Seed,
+    command,
+    names,
+    numbers,
+)
 from elsewise.core.errors import InputError, explained
 from elsewise.core.storage import check_folder, new_folder
 
@@ -37,6 +48,7 @@ def attribute(
     curves: Annotated[int, Option(min=0, help="How many images the curves are traced for.")] = CURVE_IMAGES,
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    context: Columns = None,
 ) -> Outcome:
     """Which inputs mattered? Draw attribution maps, and compare methods."""
     methods = list(METHODS) if method == "all" else list(dict.fromkeys(names(method) or [method]))
@@ -53,8 +65,8 @@ def attribute(
     from elsewise.core.progress import Progress
     from elsewise.files.images import PictureFormat, open_images
     from elsewise.files.spool import Spool
-    from elsewise.report.attribution_pages import Comparison, answer_rows
-    from elsewise.report.folders import npy_bytes, write_into, write_summary_and_page
+    from elsewise.report.attribution_pages import Comparison, write_maps
+    from elsewise.report.folders import write_summary_and_page
 
     classifier = classifier_for(network, model)
     source = open_images(images, classifier, PictureFormat.of(model.sides, channels))
@@ -64,17 +76,14 @@ def attribute(
     for name in methods:
         own = {setting: value for setting, value in settings.chosen.items() if setting in METHODS[name]}
         streams[name] = Attribution(classifier, name, seed=seed, device=model.device, **own).stream(
-            source, target, absent
+            source, target, absent, context
         )
     comparison, rows = Comparison(curves), []
     with new_folder(out, overwrite) as draft, Progress().task("Explaining") as show:
         started, refused = _started(streams)
         for answers in zip(*started):
             comparison.add(answers)
-            for answer in answers:
-                for row, values in zip(answer_rows(answer), answer.maps):
-                    name = row["name"] if len(methods) == 1 else f"{row['name']}.{answer.method}"
-                    rows.append(row | {"map": write_into(draft, f"maps/{name}.npy", npy_bytes(values.numpy()))})
+            rows += write_maps(answers, draft, several_each=len(methods) > 1)
             show(comparison.count / len(source), "")
         summary = comparison.summary() | {"refused": refused, "answers": rows}
         write_summary_and_page(draft, summary, comparison.page(summary))

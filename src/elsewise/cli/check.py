@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from elsewise.cli.options import ImageSource, ModelOptions, Network, Outcome, command
+from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, command
 from elsewise.core.errors import listing
 from elsewise.core.status import Status
 
@@ -19,6 +19,7 @@ def check(
     model: ModelOptions,
     to: Annotated[str | None, Option(help="The class that they should have. [default: any other]")] = None,
     reference: Annotated[str | None, Option(help="Real images that show what is harmless. [default: IMAGES]")] = None,
+    context: Columns = None,
 ) -> Outcome:
     """Say which counterfactuals, from any tool, flip the network only as adversarial noise does."""
     from elsewise.cli.loading import classifier_for
@@ -26,7 +27,14 @@ def check(
 
     classifier = classifier_for(network, model)
     verdicts = checking.check(
-        classifier, images, counterfactuals, to, reference=reference, size=model.sides, device=model.device
+        classifier,
+        images,
+        counterfactuals,
+        to,
+        reference=reference,
+        context=context,
+        size=model.sides,
+        device=model.device,
     )
     columns = {key: getattr(verdicts, key).tolist() for key in ("predicted_before", "target", "predicted_after")}
     counts = Counter(status.value for status in verdicts.status)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from elsewise.cli.options import IMAGES_HELP, ModelOptions, Network, Outcome, command, numbers
+from elsewise.cli.options import IMAGES_HELP, Columns, ModelOptions, Network, Outcome, command, numbers
 from elsewise.core.errors import dimensions, listing
 
 SECONDS_OF_SURVEY = 30.0
@@ -18,6 +18,7 @@ def inspect(
     model: ModelOptions,
     shape: Annotated[str | None, Option(help="Without images, one input's shape: 3x224x224.")] = None,
     channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    context: Columns = None,
 ) -> Outcome:
     """Show how a network's outputs are read, where its features are, and what it makes of some images."""
     import time
@@ -26,9 +27,9 @@ def inspect(
 
     from elsewise.cli.loading import classifier_for
     from elsewise.core.progress import Progress
+    from elsewise.files.further import read_context
     from elsewise.files.images import PictureFormat, open_images
     from elsewise.files.stand_ins import stand_in_images
-    from elsewise.nets.context import Context
     from elsewise.nets.examination import examined
     from elsewise.nets.freezing import private_state
     from elsewise.nets.network import anatomy_summary
@@ -40,13 +41,14 @@ def inspect(
             source = stand_in_images(classifier, numbers(shape, "--shape", int) if shape else None, model.sides)
         else:
             source = open_images(images, classifier, PictureFormat.of(model.sides, channels))
-        with examined(classifier, source, Context(), model.device) as running:
+        further = read_context(context, source)
+        with examined(classifier, source, further, model.device) as running:
             summary: dict[str, Any] = anatomy_summary(running.anatomy) | {"device": str(running.device)}
             summary["parameters"] = sum(weight.numel() for weight in classifier.net.parameters())
             text = _text(summary, guessed=images is None and not (shape or model.size or classifier.load))
             if images is not None:
                 rows, end = (np.random.default_rng(0).permutation(len(source)), time.monotonic() + SECONDS_OF_SURVEY)
-                survey = take_survey(running, source, Context(), rows, Progress(), lambda _: time.monotonic() > end)
+                survey = take_survey(running, source, further, rows, Progress(), lambda _: time.monotonic() > end)
                 summary["survey"] = summarise_survey(survey, source, running.anatomy.classes)
                 text += "\n" + survey_text(summary["survey"])
     return Outcome(summary, text)

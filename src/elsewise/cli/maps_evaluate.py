@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from elsewise.cli.options import ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, Using, command
+from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, Using, command
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
 
@@ -24,6 +24,7 @@ def evaluate(
     out: Annotated[Path | None, Option(help="A folder for the report and the summary.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    context: Columns = None,
 ) -> Outcome:
     """Measure validity, realism and size, on images that the fit has not seen."""
     if judge_weights and not judge:
@@ -41,7 +42,15 @@ def evaluate(
     tally = Tally(maps, decisive=out is not None)
     second = open_classifier(judge, judge_weights, model.trust_pickle) if judge else None
     figures = evaluation.evaluate(
-        maps, images, reference=reference, pairs=pairs, judge=second, size=model.sides, seed=seed, watch=tally.add
+        maps,
+        images,
+        reference=reference,
+        pairs=pairs,
+        judge=second,
+        context=context,
+        size=model.sides,
+        seed=seed,
+        watch=tally.add,
     )
     summary = tally.summary() | {"evaluation": figures}
     if out:
@@ -73,4 +82,5 @@ def evaluation_text(figures: dict[str, Any]) -> str:
         for row in figures.get("by_direction", [])
     ]
     heading = f"{figures['images']:,} images, each turned into a random other class"
+    heading += "" if figures["scored"] == "everywhere" else f"; L1 and NCC {figures['scored']}"
     return "\n".join([heading, *(f"  {key:18}{text}" for key, text in lines.items()), *directions, *figures["remarks"]])

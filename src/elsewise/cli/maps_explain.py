@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from elsewise.cli.options import ImageSource, ModelOptions, Network, Outcome, Overwrite, Using, command
+from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Using, command, names
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
 
@@ -22,7 +22,11 @@ def explain(
     within: Annotated[str | None, Option(help="Change only inside this mask, or each inside its own.")] = None,
     outside: Annotated[str | None, Option(help="Change only outside this mask.")] = None,
     decisive: Annotated[bool, Option(help="Find the part of each map that the network needs.")] = True,
+    path: Annotated[
+        int | None, Option(min=2, max=50, help="Also draw the path along --to CN,MCI,AD, in so many frames a leg.")
+    ] = None,
     overwrite: Overwrite = False,
+    context: Columns = None,
 ) -> Outcome:
     """Turn each image into a class, and check it on the network."""
     if within is not None and outside is not None:
@@ -32,14 +36,16 @@ def explain(
 
     from elsewise.cli.loading import explainer_for
     from elsewise.core.progress import Progress
-    from elsewise.report.results import write_answers, write_report
+    from elsewise.report.results import write_answers, write_paths, write_report
     from elsewise.report.tally import Tally
 
     maps = explainer_for(network, model, using)
-    target = to if "=" not in to or maps.fitted.anatomy.classes.matches(to) else _mixture(to)
-    maps.questions(target, 1)  # An unknown class is named before any image is read.
+    *stops, target = [to] if maps.fitted.anatomy.classes.matches(to) else _stops(to, path is not None)
+    for stop in [*stops, target]:  # An unknown class is named before any image is read.
+        if len(maps.questions(stop, 1)) > 1 and path:
+            raise InputError("A path cannot lead to every class. Name its classes in order, as in --to CN,MCI,AD.")
     tally, rows = Tally(maps, decisive), []
-    sitting_down = maps.sitting(images, size=model.sides, within=mask, inverted=outside is not None)
+    sitting_down = maps.sitting(images, context, size=model.sides, within=mask, inverted=outside is not None)
     with sitting_down as sitting, new_folder(out, overwrite) as draft:
         questions = maps.questions(target, len(sitting.images))
         with Progress().task("Explaining") as show:
@@ -49,9 +55,19 @@ def explain(
                 rows += write_answers(answer, draft, several_each=len(questions) > len(sitting.images))
                 show(len(rows) / len(questions), "")
         summary: dict[str, Any] = tally.summary() | {"answers": rows}
+        if path:
+            summary["paths"] = write_paths(sitting, [*stops, target], path, tally, draft)
         write_report(summary, tally, draft)
     counts = ", ".join(f"{count:,} {status}" for status, count in summary["status"].items())
     return Outcome(summary, "\n".join([*summary["fit"]["doubts"], f"{counts}. Open {out / 'report.html'}"]))
+
+
+def _stops(text: str, is_path: bool) -> list[Any]:
+    if "=" in text:
+        return [_mixture(text)]
+    if len(names(text)) > 1 and not is_path:
+        raise InputError(f"--to is {text!r}, which is no class. For a path through several classes, add --path 5.")
+    return names(text) or [text]
 
 
 def _mixture(text: str) -> dict[str, Any]:

@@ -16,11 +16,12 @@ from elsewise.core.errors import InputError
 from elsewise.core.storage import as_json
 
 Network = Annotated[str, Argument(metavar="NETWORK", help="file.py:factory, package.module:factory or hf:NAME.")]
-IMAGES_HELP = "A folder, a CSV with a path column, a picture, or a .npy or .npz file."
+IMAGES_HELP = "A folder, a BIDS tree, a CSV with a path column, a picture, a NIfTI scan, or a .npy or .npz file."
 ImageSource = Annotated[str, Argument(metavar="IMAGES", help=IMAGES_HELP)]
 Using = Annotated[Path, Option(help="The explainer that `maps fit` saved.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out, but never other files.")]
 Seed = Annotated[int, Option(min=0, help="The seed of all that is random.")]
+Columns = Annotated[str | None, Option(help="Manifest columns that the network takes too: age,sex=F:0/M:1.")]
 _Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 

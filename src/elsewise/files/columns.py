@@ -27,8 +27,14 @@ def participant_columns(folder: Path, paths: list[str]) -> Columns:
 def subjects_of(paths: list[str], columns: Columns) -> list[str] | None:
     """Return each image's subject, from a column or else from `sub-XX` in its path; None unless all have one."""
     named = next((columns[name] for name in SUBJECT_COLUMNS if any(columns.get(name, ()))), [""] * len(paths))
-    subjects = [cell or "".join(_BIDS_SUBJECT.findall(path)[-1:]) for cell, path in zip(named, paths)]
+    subjects = named if all(named) else [cell or written for cell, written in zip(named, _written_in(paths))]
     return subjects if all(subjects) else None
+
+
+def _written_in(paths: list[str]) -> list[str]:
+    found = ["".join(_BIDS_SUBJECT.findall(path)[-1:]) for path in paths]
+    # A folder above them all may be called sub-set, and be nobody.
+    return found if len(set(found)) > 1 or found[0] in Path(paths[0]).name else [""] * len(paths)
 
 
 def subject_key(subject: str) -> str:

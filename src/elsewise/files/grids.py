@@ -53,6 +53,18 @@ class Grid:
     def stored(self) -> dict[str, Any]:
         return {"shape": list(self.shape), "affine": self.affine.tolist()}
 
+    def reordered(self, like: Self) -> tuple[Self, list[int], list[int]]:
+        """Return the same voxels with their axes running as those of `like` do; the axes' order; and those to flip."""
+        ours = {body: (axis, forwards) for axis, (body, forwards) in enumerate(nearest_axes(self.affine))}
+        wanted = nearest_axes(like.affine)
+        order = [ours[body][0] for body, _ in wanted]
+        flipped = [axis for axis, (body, forwards) in enumerate(wanted) if ours[body][1] != forwards]
+        shape, affine = tuple(self.shape[axis] for axis in order), self.affine[:, [*order, 3]]
+        for axis in flipped:
+            affine[:, 3] += (shape[axis] - 1) * affine[:, axis]
+            affine[:, axis] *= -1
+        return type(self)(shape, affine), order, flipped
+
     def turned_from(self, other: Self) -> str | None:
         """Say how our axes run another way than those of `other`, if they do. A tilted head does not count."""
         ours, theirs = axis_letters(self.affine), axis_letters(other.affine)

@@ -20,7 +20,7 @@ from elsewise.files import pictures, scans
 from elsewise.files.arrays import open_npy, open_npz
 from elsewise.files.columns import Columns, manifest_columns, participant_columns, subjects_of
 from elsewise.files.grids import Grid
-from elsewise.files.listing import Listing, list_folder, list_manifest, short_names
+from elsewise.files.listing import MANIFESTS, Listing, list_folder, list_manifest, short_names
 from elsewise.files.loaders import Loaded, loaded_image, reader_for
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.examination import accepts, volume_channels
@@ -156,7 +156,7 @@ def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
         if path.is_dir():
             listing = list_folder(path, classifier.load is not None, volume_channels(classifier) is not None)
             columns = participant_columns(path, listing[0])
-        elif ending in (".csv", ".tsv", ".txt"):
+        elif ending in MANIFESTS:
             listing, columns = list_manifest(path), manifest_columns(path)
         elif ending in (".npy", ".npz"):
             return open_npy(path) if ending == ".npy" else open_npz(path, None)
@@ -198,7 +198,8 @@ def loaded_pattern(classifier: Classifier) -> Tensor | None:
     """Return what the user's loader makes of a test picture, or None if there is none that reads pictures."""
     if classifier.load is None:
         return None
-    with tempfile.TemporaryDirectory() as folder:
+    # A loader of scans may complain of the picture, which is not the user's.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder) / "pattern.png"
         path.write_bytes(pictures.png_bytes(np.rint(255 * wavy_pattern((48, 40, 3))).astype(np.uint8)))
         try:

@@ -11,6 +11,7 @@ from elsewise.files import pictures, scans
 from elsewise.files.tables import read_table
 
 SCANS = (*scans.ENDINGS, ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
+MANIFESTS = (".csv", ".tsv", ".txt")
 _NEVER_IMAGES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
 
 Listing = tuple[list[str], dict[int, str]]  # Paths, and the label of each that has one.

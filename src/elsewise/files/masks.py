@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from elsewise.core.errors import InputError, dimensions, explained
 from elsewise.files.images import FileImages, PictureFormat, open_images
+from elsewise.files.mask_scans import MaskScans, mask_files
 from elsewise.files.partners import is_folder, partner_rows
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.inputs import ArrayImages, Images, Layout, as_tensor
@@ -34,11 +35,14 @@ class Masks:
 
         `origin` is what the user named the images by, and `size` that to which picture files are resized.
         """
-        source = _opened(given, images.layout, size)
+        files = mask_files(given, images)
+        source = _opened(given, images.layout, size) if files is None else MaskScans(files, images)
         if not _suits(source.layout.given, images.layout):
             raise _wrong_shape((len(source), *source.layout.given), images.layout)
         for_all = len(source) == 1 and not is_folder(given)
         rows = np.zeros(len(images), int) if for_all else partner_rows(images, source, (given, origin), "masks")
+        if isinstance(source, MaskScans):
+            source.check_places(rows)
         lows, highs = source.extremes()
         low, high = float(lows.min()), float(highs.max())
         is_picture = isinstance(source, FileImages) and source.format is not None
@@ -74,7 +78,7 @@ class Masks:
 
 
 def _opened(given: Any, images: Layout, size: tuple[int, int] | None) -> Images:
-    with explained("The mask cannot be read", "Give a tensor, an array, a picture, a .npy file or a folder."):
+    with explained("The mask cannot be read", "Give a tensor, an array, a picture, a NIfTI or .npy file, or a folder."):
         first = given[0] if isinstance(given, list | tuple) else given
         if first is given and isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".npy":
             given = np.load(Path(given).expanduser(), "r")

@@ -42,6 +42,7 @@ class MapAnswer:
     whole: "MapAnswer | None" = None  # Of decisive parts, the answer that they were taken from.
     affines: Tensor | None = None  # Of scans: (N, 4, 4), from voxel numbers to mm in RAS+.
     files: list[str] | None = None  # What each input was read from.
+    frames: Tensor | None = None  # From `interpolate`: each row's place along its path.
 
     @property
     def classes(self) -> tuple[str, ...]:

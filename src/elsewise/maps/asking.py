@@ -69,6 +69,7 @@ class Sitting:
             within=within,
             explainer=self.explainer,
             affines=self.images.affines(questions.rows),
+            frames=questions.frames,
             files=self.images.files(questions.rows),
             **self._outcome(given, asked, before, drawn),
         )

@@ -16,6 +16,8 @@ from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError, dimensions
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status, validity_of
+from elsewise.files.cohorts import Cohort
+from elsewise.files.further import own_context, read_context
 from elsewise.files.images import PictureFormat, open_images
 from elsewise.files.partners import partner_rows
 from elsewise.maps.explainer import CounterfactualMaps, Size
@@ -74,15 +76,16 @@ def check(
         if isinstance(net, CounterfactualMaps):
             if reference is not None or device is not None:
                 raise InputError("Fitted maps bring their own harmless changes and device. Pass the network instead.")
-            opened = partial(net.opened, size=size)
+            opened, remembered = partial(net.opened, size=size), net.fitted.blank_context.columns
         else:
             opened = partial(open_images, classifier=as_classifier(net), asked=PictureFormat.of(size, None))
+            remembered = ()
         images, others = opened(inputs), opened(counterfactuals)
         real = images if reference is None else opened(reference)
         _check_alike(images, others, "counterfactuals")
         _check_alike(images, real, "reference images")
         matched = partner_rows(images, others, (inputs, counterfactuals), "counterfactuals")
-        further = Context.of(context, len(images))
+        further = read_context(context, images, remembered)
         with _checking(net, real, further, real is images, device) as (checker, counts):
             if not can_tell_noise(checker.changes):
                 raise InputError(NO_HARMLESS_CHANGE)
@@ -117,6 +120,7 @@ def _check_scales(checker: Check, images: Images, others: Images) -> None:
 
 
 def _check_alike(images: Images, others: Images, what: str) -> None:
+    Cohort.of(images).check_grid(others, "the inputs")
     if others.layout.shape != images.layout.shape:
         raise InputError(
             f"The inputs are {dimensions(images.layout.given)}, and the {what} {dimensions(others.layout.given)}. "
@@ -147,7 +151,12 @@ def _checking(
             "and better a few hundred of all classes, as reference= (--reference)."
         )
     if context.tensors and not are_inputs:
-        raise InputError("The reference images have no context. Leave them out, or pass fitted maps as the network.")
+        if (own := own_context(context, real)) is None:
+            raise InputError(
+                "The reference images have no context. List them in a manifest with the same columns, leave them "
+                "out, or pass fitted maps as the network."
+            )
+        context = own
     with examined(as_classifier(net), real, context, device) as network:
         rows = np.random.default_rng(0).permutation(len(real))[: 8 * MOST_TRIED]
         survey = take_survey(network, real, context, rows, Progress(False))

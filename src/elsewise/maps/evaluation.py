@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -14,17 +15,20 @@ from torch import Tensor, nn
 from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status
+from elsewise.files.cohorts import Cohort
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.maps.pairs import Pairs
 from elsewise.maps.reference import Reference, labels_of
+from elsewise.maps.scored import mean_size, scored_voxels, share_of
 from elsewise.maps.second_opinion import SecondOpinion
 from elsewise.maps.targets import Questions, one_hot
 from elsewise.metrics.distances import grey_share
 from elsewise.metrics.judges import NeighbourJudge
 from elsewise.metrics.second_network import SecondNetwork, SmallNetwork, given_network
 from elsewise.nets.classifier import Classifier, as_classifier
+from elsewise.nets.inputs import Images
 
 MOST_COMPARED = 2000  # With the nearest real image, which is the slow figure.
 WEAK_JUDGE = 0.75
@@ -58,7 +62,9 @@ def evaluate(
         reference = None  # So that no image judges itself.
     with maps.sitting(images, context, size) as sitting:
         paired = None if pairs is None else Pairs.of(sitting, maps.opened(pairs, size), (images, pairs))
-        real = Reference.of(sitting, None if reference is None else maps.opened(reference, size), random)
+        others = None if reference is None else maps.opened(reference, size)
+        leaks = _subjects_on_both_sides(maps, sitting.images, others)
+        real = Reference.of(sitting, others, random)
         own = sitting.predicted()
         labels = labels_of(sitting, np.arange(len(own))) if real.labelled else None
         questions = _questions(sitting, own, random)
@@ -82,9 +88,21 @@ def evaluate(
         **correlations,
         "reference_images": len(real.images),
         "reference_classes": "labels" if real.labelled else "the classifier",
+        "scored": "everywhere" if sitting.images.affine(0) is None else "without the background",
         "by_target": by_target,
-        "remarks": _on_the_judges(summary, unseen) + remarks + on_pairs,
+        "remarks": leaks + _on_the_judges(summary, unseen) + remarks + on_pairs,
     }
+
+
+def _subjects_on_both_sides(maps: CounterfactualMaps, images: Images, reference: Images | None) -> list[str]:
+    """Warn before the long work, and return the same for the remarks."""
+    leaks = [maps.fitted.cohort.overlap(images, "the fitting images")]
+    if reference is not None:
+        leaks.append(Cohort.of(reference).overlap(images, "the reference images"))
+    said = [leak for leak in leaks if leak]
+    for leak in said:
+        warnings.warn(leak, stacklevel=3)
+    return said
 
 
 def _questions(sitting: Sitting, own: Tensor, random: np.random.Generator) -> Questions:
@@ -125,6 +143,7 @@ def _measure(
             before, after = (layout.to_standard(images).float() for images in (answer.inputs, answer.counterfactuals))
             nearest, some = torch.full((len(answer),), torch.nan), compared[answer.source]
             nearest[some] = judge.nearest_l1(before[some], answer.target[some])
+            inside = scored_voxels(sitting.images, before)
             for key, values in {
                 "target": answer.target,
                 "validity": torch.tensor([status == Status.FOUND for status in answer.status]),
@@ -132,8 +151,8 @@ def _measure(
                 "judge_agrees": judge.vote(after, real.places[answer.source]) == answer.target,
                 "judge_on_real": judge.vote(before, real.places[answer.source]) == opinion.truth[answer.source],
                 **opinion.add(answer.source, answer.target, before, after),
-                "l1": answer.maps.abs().flatten(1).mean(1),
-                "nearest_real_l1": nearest,
+                "l1": mean_size(answer.maps, inside),
+                "nearest_real_l1": nearest / share_of(inside),
                 "grey_share": grey_share(fitted.values.to_unit(after)),
                 "real_grey_share": grey_share(fitted.values.to_unit(before)),
             }.items():
@@ -147,7 +166,9 @@ def _own_class_l1(sitting: Sitting, own: Tensor) -> float | None:
     fitted = sitting.explainer.fitted
     rows = np.flatnonzero(np.isin(own, fitted.targets))
     answers = sitting.answers(Questions(rows, one_hot(own[rows], fitted.anatomy.classes)), plain=True)
-    return sum(float(a.maps.abs().flatten(1).mean(1).sum()) for a in answers) / len(rows) if len(rows) else None
+    images = sitting.images
+    sizes = (mean_size(a.maps, scored_voxels(images, images.layout.to_standard(a.inputs))) for a in answers)
+    return sum(float(size.sum()) for size in sizes) / len(rows) if len(rows) else None
 
 
 def _means(figures: dict[str, Tensor]) -> dict[str, Any]:

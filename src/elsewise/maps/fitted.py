@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from torch import nn
 from elsewise.core.errors import InputError, explained
 from elsewise.core.storage import as_json, new_folder
 from elsewise.core.version import VERSION
+from elsewise.files.cohorts import Cohort
 from elsewise.files.images import PictureFormat, loaded_pattern
 from elsewise.maps.blueprint import Blueprint
 from elsewise.maps.learners import placed, plain_copies
@@ -26,7 +27,7 @@ from elsewise.nets.fingerprint import Fingerprint, some_values
 from elsewise.nets.network import Anatomy
 from elsewise.nets.values import Values
 
-FORMAT = 1
+FORMAT = 2
 KIND = "counterfactual maps"
 MANIFEST, WEIGHTS = "manifest.json", "generator.safetensors"
 
@@ -48,6 +49,7 @@ class Fitted:
     normalise: Normalise | None
     record: dict[str, Any]
     generator: nn.Module
+    cohort: Cohort = field(default_factory=Cohort)
 
 
 def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
@@ -73,8 +75,13 @@ def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
             "pictures": fitted.pictures and asdict(fitted.pictures),
             "normalise": fitted.normalise and asdict(fitted.normalise),
             "loader": fitted.loader,
-            "context": {"positional": len(context.positional), "named": list(context.named)},
+            "context": {
+                "positional": len(context.positional),
+                "named": list(context.named),
+                "columns": context.columns,
+            },
         },
+        "cohort": fitted.cohort.stored(),
         "fingerprint": fitted.fingerprint.stored(),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "fit": fitted.record,
@@ -112,7 +119,7 @@ def _from_stored(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> 
     preprocessing = manifest["preprocessing"]
     positional, named = preprocessing["context"]["positional"], preprocessing["context"]["named"]
     rows = [tensors[f"context/{place}"] for place in range(positional + len(named))]
-    pictures = preprocessing["pictures"]
+    pictures, columns = preprocessing["pictures"], tuple(preprocessing["context"].get("columns", ()))
     return Fitted(
         recipe,
         anatomy,
@@ -121,12 +128,13 @@ def _from_stored(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> 
         targets,
         tuple(Change(**change) for change in manifest["harmless"]),
         Fingerprint(**manifest["fingerprint"]),
-        Context(tuple(rows[:positional]), dict(zip(named, rows[positional:]))),
+        Context(tuple(rows[:positional]), dict(zip(named, rows[positional:])), columns),
         pictures and PictureFormat(pictures["size"] and tuple(pictures["size"]), pictures["channels"]),
         preprocessing["loader"],
         preprocessing["normalise"] and Normalise(**preprocessing["normalise"]),
         manifest["fit"],
         generator,
+        Cohort.from_stored(manifest["cohort"]) if manifest["format"] > 1 else Cohort(),
     )
 
 

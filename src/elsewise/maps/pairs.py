@@ -11,9 +11,13 @@ from torch import Tensor
 from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status
+from elsewise.files.cohorts import grid_of
+from elsewise.files.columns import subject_key
+from elsewise.files.further import own_context
 from elsewise.files.partners import partner_rows
 from elsewise.maps.asking import Sitting
 from elsewise.maps.reference import labels_of
+from elsewise.maps.scored import scored_voxels
 from elsewise.maps.targets import Questions, one_hot
 from elsewise.metrics.correlation import ncc
 from elsewise.nets.inputs import Images
@@ -55,7 +59,9 @@ class Pairs:
                 "Give for each image one of the same subject in another class."
             )
         rows, matched = np.arange(len(partners)), partner_rows(sitting.images, partners, sources, "paired ones")
-        other = replace(sitting, images=partners, context=sitting.context[np.argsort(matched)])
+        _check_subjects(sitting.images, partners, matched)
+        context = own_context(sitting.context, partners) or sitting.context[np.argsort(matched)]
+        other = replace(sitting, images=partners, context=context)
         pairs = cls(Side.of(sitting, rows), Side.of(other, matched))
         if not pairs.usable.any():
             raise InputError(
@@ -97,6 +103,8 @@ class Pairs:
             ).sum(),
         }
         said = [remark.format(int(count)) for remark, count in remarks.items() if count]
+        if apart := self._on_other_grids():
+            said.append(apart)
         if self._look_unrelated():
             said.append("Paired images seem no more alike than unrelated ones. Check their order and alignment.")
         mean = float(scores[scored].mean()) if scored.any() else None
@@ -112,10 +120,24 @@ class Pairs:
             Questions(start.rows[asked], one_hot(end.classes[asked], fitted.anatomy.classes))
         ):
             pairs, done = asked[done : done + len(answer)], done + len(answer)
-            scores[pairs] = ncc(sitting.images.layout.to_standard(answer.maps), end.read(pairs) - start.read(pairs))
+            before, after = start.read(pairs), end.read(pairs)
+            inside = scored_voxels(sitting.images, before, after)
+            scores[pairs] = ncc(sitting.images.layout.to_standard(answer.maps), after - before, inside)
             already[pairs] = torch.tensor([status == Status.ALREADY for status in answer.status])
             show(done / len(asked))
         return scores, already
+
+    def _on_other_grids(self) -> str | None:
+        """Name a pair that the user's loader left on two grids. It may have aligned them all the same."""
+        images, partners = self.first.sitting.images, self.second.sitting.images
+        for row, other in zip(self.first.rows.tolist(), self.second.rows.tolist()):
+            own, theirs = grid_of(images, row), grid_of(partners, other)
+            if own and theirs and (difference := theirs.difference_from(own)):
+                return (
+                    f"{partners.where(other)} is not on the grid of {images.where(row)}: {difference}. "
+                    "Their difference is a true map only if they are registered voxel by voxel."
+                )
+        return None
 
     def _look_unrelated(self) -> bool:
         """Say whether images are no closer to their partners than to other subjects, beyond chance."""
@@ -128,3 +150,13 @@ class Pairs:
             own, other = ((self.second.read(pairs[p]) - images).flatten(1).square().mean(1) for p in (part, part - 1))
             closer[part] = other - own
         return len(pairs) >= 8 and bool(closer.mean() < 2 * closer.std() / len(pairs) ** 0.5)
+
+
+def _check_subjects(images: Images, partners: Images, matched: np.ndarray) -> None:
+    if images.subjects and partners.subjects:
+        for row, other in enumerate(matched.tolist()):
+            if subject_key(images.subjects[row]) != subject_key(partners.subjects[other]):
+                raise InputError(
+                    f"{images.where(row)} is paired with {partners.where(other)}, which is of another subject. "
+                    "List both sets in the same order."
+                )

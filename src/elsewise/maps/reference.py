@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError
+from elsewise.files.further import own_context
 from elsewise.maps.asking import Sitting
 from elsewise.nets.inputs import Images
 from elsewise.nets.survey import true_classes
@@ -34,7 +35,9 @@ class Reference:
         rows = random.permutation(len(real.images))[: max(8, MOST_VALUES // math.prod(shape))]
         labels = labels_of(real, rows)
         if labels is None and given is not None and sitting.context.tensors:
-            raise InputError("Without their context the reference images cannot be classified. Give them labels.")
+            if (context := own_context(sitting.context, given)) is None:
+                raise InputError("Without their context the reference images cannot be classified. Give them labels.")
+            real = replace(real, context=context)
         held = torch.empty(len(rows), *shape)
         for part in real.images.chunks(np.arange(len(rows))):
             held[part] = real.images.read(rows[part])

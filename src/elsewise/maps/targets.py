@@ -22,12 +22,13 @@ class Questions:
 
     rows: np.ndarray
     weights: Tensor
+    frames: Tensor | None = None  # Each question's place along its path, if it is on one.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, part: slice) -> "Questions":
-        return Questions(self.rows[part], self.weights[part])
+        return Questions(self.rows[part], self.weights[part], None if self.frames is None else self.frames[part])
 
 
 def read_targets(target: Any, count: int, classes: Classes, fitted: Sequence[int]) -> Questions:

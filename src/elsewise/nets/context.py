@@ -17,6 +17,7 @@ class Context:
 
     positional: tuple[Tensor, ...] = ()
     named: Mapping[str, Tensor] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()  # The manifest's columns that it was read from, each with any coding.
 
     @classmethod
     def of(cls, given: Any, count: int) -> "Context":
@@ -40,7 +41,8 @@ class Context:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         positional = tuple(map(torch.cat, zip(*(part.positional for part in parts))))
-        return cls(positional, {name: torch.cat([part.named[name] for part in parts]) for name in parts[0].named})
+        named = {name: torch.cat([part.named[name] for part in parts]) for name in parts[0].named}
+        return cls(positional, named, parts[0].columns)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -59,4 +61,5 @@ class Context:
         return self.each(lambda values: values.to(device, dtype if values.is_floating_point() else None))
 
     def each(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(tuple(map(change, self.positional)), {k: change(v) for k, v in self.named.items()})
+        named = {name: change(values) for name, values in self.named.items()}
+        return type(self)(tuple(map(change, self.positional)), named, self.columns)

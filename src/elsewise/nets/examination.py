@@ -1,5 +1,6 @@
 """Getting to know a classifier by running it on a few images."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -138,16 +139,44 @@ def _accepting_runner(
     for layout in dict.fromkeys(layouts):
         runner = Runner(classifier, layout, device)
         try:
-            return runner, _traced_scores(runner, batch, context)
+            scores = _traced_scores(runner, batch, context)
         except Exception as error:
             failures.append(error)
+        else:
+            _refuse_misread_columns(runner, batch, context, scores)
+            return runner, scores
     if isinstance(failure := failures[-1 if images.layout.given != images.layout.shape else 0], InputError):
         raise failure
     raise InputError(
         f"The network cannot take images of {dimensions(images.layout.given)} ({brief(failures[0])}). "
         "Give a batch shaped (N, C, H, W) or (N, C, D, H, W) with the size and channels that it was trained "
         "on (--size and --channels for pictures), and any further inputs as context= (--context)."
+        + (f" {_how_columns_come(context)}" if context.columns else "")
     ) from failures[0]
+
+
+def _how_columns_come(context: Context) -> str:
+    return (
+        f"The columns come as one second argument, shaped (N, {len(context.columns)}). If the network takes them "
+        "otherwise, wrap it in a module whose forward(images, columns) passes them on."
+    )
+
+
+def _refuse_misread_columns(runner: Runner, batch: Tensor, context: Context, scores: Tensor) -> None:
+    """We chose the columns' shape, and a network that expects another may still run."""
+    if not context.columns:
+        return
+    names = {column.partition("=")[0] for column in context.columns}
+    arguments = [name.casefold() for name in inspect.signature(runner.classifier.net.forward).parameters]
+    if apart := names.intersection(arguments[2:]):
+        raise InputError(f"The network takes {min(apart)} as an argument of its own. {_how_columns_come(context)}")
+    # A column that meets a row is broadcast, and then each image sees the context of the others.
+    tolerance = max(1e-3, 8 * torch.finfo(runner.dtype).eps) * float(scores.detach().nan_to_num(0, 0, 0).abs().max())
+    with suppress(RuntimeError, InputError), torch.no_grad():
+        again = runner.scores(batch[[0, 1, 1]], context[[0, 1, 1]])[:2]
+        if again.shape == scores.shape and torch.allclose(again, scores, 0, tolerance, equal_nan=True):
+            return
+    raise InputError(f"An image's scores depend on the context of other images. {_how_columns_come(context)}")
 
 
 def _refuse_ambiguous_integers(runner: Runner, images: Images, rows: np.ndarray, context: Context) -> None:

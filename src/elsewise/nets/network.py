@@ -69,7 +69,7 @@ class Anatomy:
         if context.shapes != self.context_shapes:
             raise InputError(
                 f"The fit had context rows shaped {self.context_shapes}, and these are {context.shapes}. "
-                "Pass context= as it was passed to fit."
+                "Pass context= (--context) as it was passed to fit."
             )
 
 

@@ -44,11 +44,12 @@ class Values:
     low: tuple[float, ...]
     high: tuple[float, ...]
     levels: Levels | None
+    free: bool = False  # Counterfactuals of scans are written as floats, so they keep to no levels.
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         levels = stored["levels"] and Levels(*(tuple(stored["levels"][key]) for key in ("origin", "per_unit")))
-        return cls(tuple(stored["low"]), tuple(stored["high"]), levels)
+        return cls(tuple(stored["low"]), tuple(stored["high"]), levels, stored.get("free", False))
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)
@@ -83,6 +84,8 @@ class Values:
         """
         low, high = by_channel(self.low, edited), by_channel(self.high, edited)
         edited = edited.clamp(torch.minimum(low, original), torch.maximum(high, original))
+        if self.free and not whole:
+            return edited
         pending = torch.ones(len(edited), dtype=torch.bool, device=edited.device)
         pictures = _picture_levels(min(self.low), max(self.high))
         for levels in [WHOLE_NUMBERS] if whole else filter(None, dict.fromkeys([self.levels, *pictures])):

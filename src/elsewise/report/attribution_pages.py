@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from elsewise.attribution.settings import CURVE_IMAGES
 from elsewise.core.errors import InputError
 from elsewise.nets.rows import joined
 from elsewise.report.attribution_figures import panels
+from elsewise.report.folders import distinct, write_image
 from elsewise.report.rendering import data_uri, render
 
 MOST_SHOWN = 24
@@ -34,6 +36,16 @@ def answer_rows(answer: AttributionAnswer) -> list[dict[str, Any]]:
             "doubt": doubt,
         }
         for row, doubt in enumerate(answer.doubts)
+    ]
+
+
+def write_maps(answers: Sequence[AttributionAnswer], folder: Path, several_each: bool) -> list[dict[str, Any]]:
+    """Write each map's file, and return its entry for the summary."""
+    names = distinct([f"{name}.{a.method}" if several_each else name for a in answers for name in a.names])
+    rows = [(answer, number, row) for answer in answers for number, row in enumerate(answer_rows(answer))]
+    return [
+        row | {"map": write_image(folder, f"maps/{name}", answer.maps, answer, number)}
+        for name, (answer, number, row) in zip(names, rows)
     ]
 
 
@@ -88,10 +100,11 @@ class Comparison:
         shown = [joined(parts) for parts in self._shown.values()]
         rows = []
         for number, entries in enumerate(zip(*map(answer_rows, shown))):
-            pictures, cut = panels(shown, number)
+            pictures, place = panels(shown, number)
             maps = [entry | {"picture": data_uri(pixels)} for entry, pixels in zip(entries, pictures[1:])]
-            rows.append({"input": data_uri(pictures[0]), "slice": cut, "maps": maps})
-        return render("attribution.html", summary=summary, rows=rows, large=max(summary["shape"][-2:]) > LARGE_SIDE)
+            rows.append({"input": data_uri(pictures[0]), "place": place, "maps": maps})
+        large = len(summary["shape"]) == 4 or max(summary["shape"][-2:]) > LARGE_SIDE
+        return render("attribution.html", summary=summary, rows=rows, large=large, placed=shown[0].affines is not None)
 
     def _mean_curves(self, place: int | None) -> dict[str, Any] | None:
         if not self.curve_images:
@@ -104,7 +117,11 @@ class Comparison:
 
 def answer_page(answers: AttributionAnswer | Sequence[AttributionAnswer]) -> str:
     """Return the page for an answer, or for several about the same images."""
-    answers = [answers] if isinstance(answers, AttributionAnswer) else answers
+    comparison = compared([answers] if isinstance(answers, AttributionAnswer) else answers)
+    return comparison.page(comparison.summary())
+
+
+def compared(answers: Sequence[AttributionAnswer]) -> Comparison:
     for other in answers[1:]:
         alike = (torch.equal(getattr(other, f), getattr(answers[0], f)) for f in ("inputs", "target", "baselines"))
         if not (all(alike) and torch.allclose(other.probability, answers[0].probability, 0, 0.05)):
@@ -114,7 +131,7 @@ def answer_page(answers: AttributionAnswer | Sequence[AttributionAnswer]) -> str
             )
     comparison = Comparison()
     comparison.add(answers)
-    return comparison.page(comparison.summary())
+    return comparison
 
 
 def _plain(values: Tensor) -> list[float | None]:

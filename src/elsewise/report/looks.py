@@ -13,8 +13,11 @@ from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.maps.resampling import resize
 from elsewise.nets.inputs import Layout
+from elsewise.report.pixels import overlaid
+from elsewise.report.planes import strongest_place, three_planes
 
 MOST_PAIRS, MOST_SIDE = 1000, 112
+MOST_VOLUME_PAIRS, MOST_VOLUME_SIDE = 60, 64
 
 
 @dataclass
@@ -34,16 +37,20 @@ class Looks:
         self.maps, self.size = maps, maps.fitted.anatomy.shape[1:]
         self.statuses: Counter[Status] = Counter()
         self.confined = False
+        self.is_volume = len(self.size) == 3
+        self._affine: np.ndarray | None = None  # Of the first scan. The axes of all run the same way.
         self.pairs: dict[tuple[int, int], Look] = {}
 
     def add(self, parts: MapAnswer) -> None:
         """Take in what `decisive` returned."""
         assert parts.whole is not None
+        if self._affine is None and parts.affines is not None:
+            self._affine = parts.affines[0].numpy()
         self.confined |= parts.within is not None
         self.statuses.update(new for old, new in zip(parts.whole.status, parts.status) if old == Status.FOUND)
         for row in (row for row, status in enumerate(parts.status) if status == Status.FOUND):
             pair = int(parts.predicted_before[row]), int(parts.target[row])
-            if pair not in self.pairs and len(self.pairs) >= MOST_PAIRS:
+            if pair not in self.pairs and len(self.pairs) >= (MOST_VOLUME_PAIRS if self.is_volume else MOST_PAIRS):
                 continue
             image, whole, part = (
                 Layout(tuple(parts.inputs.shape[1:])).to_standard(images[row : row + 1]).float()
@@ -76,10 +83,18 @@ class Looks:
             ],
         }
 
+    def pictures(self, look: Look) -> list[np.ndarray]:
+        """Return where the whole maps lie, and where their decisive parts do, over the mean input."""
+        grey, *heats = torch.as_tensor(look.planes) / look.images
+        if not self.is_volume:
+            return [overlaid(grey, heat) for heat in heats]
+        shrunk = np.diag([*np.divide(self.size, grey.shape), 1])
+        affine, at = None if self._affine is None else self._affine @ shrunk, strongest_place(heats[1])
+        return [three_planes(grey, affine, heat, at=at, stacked=True) for heat in heats]
+
     def _thumbnail(self, planes: Tensor) -> Tensor:
-        flat = planes.mean(1) if planes.ndim == 4 else planes
-        shrink = max(1, max(flat.shape[1:]) / MOST_SIDE)
-        return resize(flat[None], [max(1, round(cells / shrink)) for cells in flat.shape[1:]])[0]
+        shrink = max(1, max(self.size) / (MOST_VOLUME_SIDE if self.is_volume else MOST_SIDE))
+        return resize(planes[None], [max(1, round(cells / shrink)) for cells in self.size])[0]
 
     def _place(self, look: Look) -> dict[str, Any]:
         """Return the busiest pixel, and the smallest share of the image that holds half of the decisive change."""
@@ -88,6 +103,6 @@ class Looks:
         peak = np.unravel_index(int(heat.argmax()), heat.shape)
         running = heat.flatten().sort(descending=True).values.cumsum(0)
         return {
-            "peak": [int((at + 0.5) * cells / shown) for at, cells, shown in zip(peak, self.size[-2:], heat.shape)],
+            "peak": [int((at + 0.5) * cells / shown) for at, cells, shown in zip(peak, self.size, heat.shape)],
             "half_in": (1 + int((running < running[-1] / 2).sum())) / heat.numel(),
         }

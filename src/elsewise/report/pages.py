@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 
 from elsewise.core.status import Status
 from elsewise.files.masks import Masks
@@ -13,7 +12,6 @@ from elsewise.maps.targets import each_to_each, one_hot
 from elsewise.nets.rows import joined
 from elsewise.report import figures
 from elsewise.report.looks import Looks
-from elsewise.report.pixels import overlaid
 from elsewise.report.rendering import data_uri, render
 from elsewise.report.summaries import answer_rows
 from elsewise.report.tally import Tally
@@ -26,8 +24,7 @@ MOST_LOOKS = 90
 
 def answer_page(answer: MapAnswer) -> str:
     """Return a page with the answers, their inputs as every class, and the slides between classes."""
-    tally = Tally(answer.explainer)
-    tally.add(answer)
+    tally = Tally.of(answer)
     return page(tally.summary(), tally)
 
 
@@ -35,15 +32,17 @@ def page(summary: dict[str, Any], tally: Tally) -> str:
     parts = tally.shown
     shown = parts.whole or parts
     cells = max(FEWEST_CELLS, GRID_PIXELS // math.prod(shown.explainer.fitted.anatomy.shape[1:]))
-    (grid, columns), slides = _grid(shown, cells), _slides(shown, cells)
+    (grid, columns), slides = _grid(shown, cells), None if tally.strips else _slides(shown, cells)
     scale = max(figures.map_scale(part) for part in (shown, grid, slides) if part is not None)
     return render(
         "maps.html",
         summary=summary,
         answers=_drawn(shown, scale, parts if parts.whole else None),
         looks=_looks(tally.looks) if tally.looks else [],
-        grid=_in_runs(_drawn(grid, scale), columns),
-        slides=_in_runs(_drawn(slides, scale), SLIDE_STEPS) if slides else [],
+        grid=_in_runs(grid, scale, columns),
+        slides=_in_runs(slides, scale, SLIDE_STEPS) if slides else [],
+        strips=tally.strips,
+        placed=shown.affines is not None,
         scale=scale,
         large=cells == FEWEST_CELLS,
     )
@@ -58,8 +57,8 @@ def _grid(shown: MapAnswer, cells: int) -> tuple[MapAnswer, int]:
     classes = sorted(ranked[: min(MOST_GRID_CLASSES, math.isqrt(cells))])
     inputs = shown[np.sort(np.unique(shown.source.numpy(), return_index=True)[1])[: cells // len(classes)]]
     questions = each_to_each(np.arange(len(inputs)), one_hot(classes, maps.fitted.anatomy.classes))
-    with maps.sitting(inputs.inputs, inputs.context, within=Masks.of_answer(inputs.within)) as sitting:
-        return _named(joined(list(sitting.answers(questions))), inputs), len(classes)
+    with maps.sitting(inputs.images, inputs.context, within=Masks.of_answer(inputs.within)) as sitting:
+        return joined(list(sitting.answers(questions))), len(classes)
 
 
 def _slides(shown: MapAnswer, cells: int) -> MapAnswer | None:
@@ -76,15 +75,9 @@ def _slides(shown: MapAnswer, cells: int) -> MapAnswer | None:
     if not chosen:
         return None
     starts = shown[chosen]
-    slides = shown.explainer.interpolate(
-        starts.inputs, starts.target, steps=SLIDE_STEPS, within=Masks.of_answer(starts.within), context=starts.context
+    return shown.explainer.interpolate(
+        starts.images, starts.target, steps=SLIDE_STEPS, within=Masks.of_answer(starts.within), context=starts.context
     )
-    return _named(slides, starts)
-
-
-def _named(answer: MapAnswer, inputs: MapAnswer) -> MapAnswer:
-    answer.names[:] = [inputs.names[row] for row in answer.source.tolist()]
-    return answer
 
 
 def _looks(looks: Looks) -> list[dict[str, Any]]:
@@ -92,26 +85,38 @@ def _looks(looks: Looks) -> list[dict[str, Any]]:
     chosen = sorted(zip(looks.ranked()[:MOST_LOOKS], looks.summary()["pairs"]), key=lambda item: item[0][0])
     drawn = []
     for (_, look), entry in chosen:
-        grey, whole, part = torch.as_tensor(look.planes) / look.images
-        drawn.append(entry | {"whole": data_uri(overlaid(grey, whole)), "part": data_uri(overlaid(grey, part))})
+        whole, part = map(data_uri, looks.pictures(look))
+        drawn.append(entry | {"whole": whole, "part": part})
     return drawn
 
 
 def _drawn(answer: MapAnswer, scale: float, parts: MapAnswer | None = None) -> list[dict[str, Any]]:
     rows = answer_rows(parts or answer)
     for number, row in enumerate(rows):
-        cut = None
+        at = None
         if parts and answer.status[number] == Status.FOUND:
-            alone = figures.panels(parts, number, scale)
+            at = figures.place_of(parts, number) if parts.maps[number].any() else figures.place_of(answer, number)
+            alone = figures.panels(parts, number, scale, at)
             row["decisive"] |= {"map": data_uri(alone.map), "counterfactual": data_uri(alone.counterfactual)}
-            cut = alone.slice
-        drawn = figures.panels(answer, number, scale, cut)
-        row["slice"], row["probabilities_after"] = drawn.slice, answer.probabilities_after[number]
-        row["target_number"] = int(answer.target[number])
-        for part in ("input", "map", "counterfactual"):
-            row[part] = data_uri(getattr(drawn, part))
+        row |= _shown(answer, number, figures.panels(answer, number, scale, at))
     return rows
 
 
-def _in_runs(rows: list[dict[str, Any]], length: int) -> list[list[dict[str, Any]]]:
-    return [rows[start : start + length] for start in range(0, len(rows), length)]
+def _in_runs(answer: MapAnswer, scale: float, length: int) -> list[list[dict[str, Any]]]:
+    """Return the rows in runs about one input. A run of volumes is cut in one place, to be compared."""
+    runs = []
+    for start in range(0, len(answer), length):
+        run = answer[start : start + length]
+        at = figures.common_place(run)
+        drawn = (figures.panels(run, number, scale, at, figures.CELL_SIDE) for number in range(len(run)))
+        runs.append([row | _shown(run, number, next(drawn)) for number, row in enumerate(answer_rows(run))])
+    return runs
+
+
+def _shown(answer: MapAnswer, number: int, drawn: figures.Panels) -> dict[str, Any]:
+    return {
+        "place": drawn.place,
+        "probabilities_after": answer.probabilities_after[number],
+        "target_number": int(answer.target[number]),
+        **{part: data_uri(getattr(drawn, part)) for part in ("input", "map", "counterfactual")},
+    }

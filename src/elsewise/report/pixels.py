@@ -17,8 +17,7 @@ def picture(image: Tensor) -> np.ndarray:
 
 def signed(values: Tensor) -> np.ndarray:
     """Return a map in [−1, 1], shaped (C, H, W), as RGB."""
-    # The strongest channel, because a change of hue cancels in the mean.
-    strongest = values.gather(0, values.abs().argmax(0, keepdim=True))[0, ..., None].clamp(-1, 1)
+    strongest = strongest_channel(values)[..., None].clamp(-1, 1)
     negative, zero, positive = torch.tensor([NEGATIVE, ZERO, POSITIVE], dtype=torch.float32)
     return _pixels(zero + strongest.abs() * (torch.where(strongest > 0, positive, negative) - zero))
 
@@ -29,10 +28,15 @@ def overlaid(grey: Tensor, heat: Tensor) -> np.ndarray:
     return _pixels(pale.lerp(torch.tensor(POSITIVE, dtype=torch.float32), (heat / heat.max())[..., None]))
 
 
-def strongest_slice(volume: Tensor) -> int:
-    """Return the slice, along the first axis of a map shaped (C, D, H, W), that holds most of it."""
-    totals = volume.abs().sum((0, 2, 3))
-    return int(totals.argmax()) if totals.any() else len(totals) // 2
+def strongest_channel(values: Tensor) -> Tensor:
+    """Return at each place the channel that is furthest from zero, because a change of hue cancels in the mean."""
+    return values.gather(0, values.abs().argmax(0, keepdim=True))[0] if len(values) > 1 else values[0]
+
+
+def grey_window(volume: Tensor) -> tuple[float, float]:
+    """Return the values to show as black and white. A few bright vessels would leave a scan too dark."""
+    low, high = float(volume.min()), float(volume.max())
+    return low, float(np.quantile(volume[volume > low].numpy(), 0.998)) if high > low else high
 
 
 def fitted_into(pixels: np.ndarray, side: int) -> Image.Image:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -11,6 +11,7 @@ from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.nets.rows import joined
 from elsewise.report.looks import Looks
+from elsewise.report.strips import MOST_STRIPS, paths_in, strip
 from elsewise.report.summaries import explainer_summary
 
 MOST_DRIFTING_LABELS = 20
@@ -25,6 +26,7 @@ class Tally:
     def __init__(self, maps: CounterfactualMaps, decisive: bool = True) -> None:
         self.maps, self.statuses = maps, Counter[Status]()
         self.looks = Looks(maps) if decisive else None
+        self.strips: list[dict[str, Any]] = []
         self._shown: list[MapAnswer] = []
         self._sources: set[int] = set()
         self._misses_shown, self._confined = 0, False
@@ -35,6 +37,20 @@ class Tally:
         self._most_a_pair = min(MOST_A_PAIR, max(FEWEST_A_PAIR, self._most_searched // pairs))
         labels = len(maps.fitted.anatomy.label_names)
         self._drift_sum, self._drift_most = torch.zeros(labels), torch.zeros(labels)
+
+    @classmethod
+    def of(cls, answer: MapAnswer) -> Self:
+        """Return the tally of one whole answer."""
+        tally = cls(answer.explainer)
+        tally.add(answer)
+        for path in () if answer.frames is None else paths_in(answer.whole or answer):
+            tally.add_path(path)
+        return tally
+
+    def add_path(self, path: MapAnswer) -> None:
+        """Keep the pictures of the first few paths. Their frames are not counted."""
+        if len(self.strips) < MOST_STRIPS:
+            self.strips.append(strip(path))
 
     def add(self, answer: MapAnswer) -> None:
         """Take in whole maps or their decisive parts. Of whole maps, those of a sample are found here."""
