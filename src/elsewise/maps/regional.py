@@ -21,6 +21,10 @@ from elsewise.mri.regions import WELL_COVERED, Placed, place
 from elsewise.nets.inputs import Images
 
 FEWEST_CONFIRMED = 0.8
+NO_SUBJECTS = (
+    "Each scan is taken to be of another subject. If some are not, give the manifest a `subject` column "
+    "(and pass it as subjects= in Python)."
+)
 
 
 def regions(
@@ -48,13 +52,18 @@ def regions(
     if not isinstance(answer, MapAnswer) or not len(answer):
         raise InputError("Regions are read from an answer with at least one row. Pass what explain() returned.")
     owners, opened = _owners(subjects, answer), open_atlas(atlas, names)
-    check_space(opened, answer.images)
+    images = answer.images
+    images.subjects = owners
+    if held_out and (overlap := answer.explainer.fitted.cohort.overlap(images, "those of the fit")):
+        raise InputError(f"{overlap} Or leave out held_out=True.")
+    check_space(opened, images)
     tally = RegionTally(opened, answer.explainer, refits)
-    for rows in answer.images.chunks():
+    for rows in images.chunks():
         part = answer.explainer.decisive(answer[rows]) if decisive else answer[rows]
         tally.add(part, owners and [owners[row] for row in rows])
     tables = tally.tables(held_out)
-    for doubt in tally.doubts():
+    # A manifest's subjects do not travel with an answer, so whoever explained files may think that they are known.
+    for doubt in tally.doubts() + ([NO_SUBJECTS] if answer.files and owners is None else []):
         warnings.warn(doubt, stacklevel=2)
     return tables
 
@@ -109,12 +118,7 @@ class RegionTally:
             )
 
     def tables(self, held_out: bool = False) -> RegionTables:
-        remarks = self.doubts()
-        if not self._subjects_known:
-            remarks.append(
-                "Each scan is taken to be of another subject. If some are not, give the manifest a `subject` column "
-                "(and pass it as subjects= in Python)."
-            )
+        remarks = self.doubts() + ([] if self._subjects_known else [NO_SUBJECTS])
         return tables_of(self._rows, self.atlas, self._decisive, held_out, remarks)
 
     def doubts(self) -> list[str]:

@@ -24,7 +24,7 @@ _BACKGROUND = re.compile(
 )
 _WHOLE = re.compile(r"\d+([.,]0+)?")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_NUMBERED_LINE = re.compile(r'"?(\d+)(?:\.0*)?"?(?:\s*([,;|\t])|\s*[:=]|\s)\s*(\S.*)')
+_NUMBERED_LINE = re.compile(r'"?(\d+)(?:\.0*)?"?(?:\s*([,;|\t])|[:=]|\s+[:=]\s|\s)\s*(\S.*)')
 _CURE = "Give each name with its label, as in `17 Hippocampus_L`, or a dict in Python."
 
 

@@ -1,14 +1,14 @@
 """What `maps explain --atlas` adds to a run."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
-from elsewise.files.columns import subject_key
+from elsewise.files.cohorts import Cohort
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
+from elsewise.maps.fitted import Fitted
 from elsewise.maps.regional import RegionTally, check_space
 from elsewise.mri.atlas import open_atlas
 from elsewise.nets.inputs import Images
@@ -28,11 +28,7 @@ class RegionsRun:
         self.subjects, self.held_out, refits = sitting.images.subjects, False, None
         if fitted_on is not None:
             fitting, count, refits = maps.opened(fitted_on), count or DEFAULT_REFITS, []
-            if len(fitting) != (fitted := maps.fitted.record["survey"]["images"]):
-                raise InputError(
-                    f"--fitted-on holds {len(fitting):,} images, and the explainer was fitted on {fitted:,}. "
-                    "Name what `maps fit` was given."
-                )
+            _check_same(fitting, maps.fitted, fitted_on)
             self.held_out = _nobody_in_both(fitting, sitting.images)
             with progress.task("Refitting") as show:
                 for refit in maps.refits(fitting, count, context=context):
@@ -52,12 +48,17 @@ class RegionsRun:
         return tables.summary
 
 
+def _check_same(fitting: Images, fitted: Fitted, given: str) -> None:
+    """Files may have moved since the fit, so only their number and their subjects are compared."""
+    count, members = fitted.record["survey"]["images"], fitted.cohort.members
+    if len(fitting) != count or (fitting.subjects and members and Cohort.of(fitting).members != members):
+        raise InputError(
+            f"The {len(fitting):,} images of {given} are not the {count:,} that the explainer was fitted on. "
+            "Give --fitted-on what `maps fit` was given."
+        )
+
+
 def _nobody_in_both(one: Images, other: Images) -> bool:
-    """Say whether two sets of scans are known to share neither a file nor a subject."""
-    if not (one.paths and other.paths) or (one.subjects is None) != (other.subjects is None):
-        return False
-    ours, theirs = (
-        {*map(os.path.realpath, images.paths or ()), *map(subject_key, images.subjects or ())}
-        for images in (one, other)
-    )
-    return ours.isdisjoint(theirs)
+    """Say whether two sets of scans are known to share no subject."""
+    ours, theirs = Cohort.of(one).members, Cohort.of(other).members
+    return bool(ours and theirs and (one.subjects is None) == (other.subjects is None) and ours.isdisjoint(theirs))
