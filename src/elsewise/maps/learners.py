@@ -16,7 +16,7 @@ from elsewise.maps.pool import Pool
 from elsewise.maps.pressure import Pressure
 from elsewise.maps.pyramid import PyramidGenerator
 from elsewise.maps.recipes import Recipe
-from elsewise.nets.devices import channels_last, has_fast_bf16
+from elsewise.nets.devices import channels_last, guard_thin_volumes, has_fast_bf16
 from elsewise.nets.network import Network
 from elsewise.nets.parallel import Loss, averaging_gradients, share_batch_norms
 from elsewise.nets.team import ALONE, Team
@@ -122,6 +122,7 @@ class Learners:
 
 def placed(network: nn.ModuleList, device: torch.device) -> nn.ModuleList:
     """Move our own networks to a device, with their kernels in the memory order that is quickest."""
+    guard_thin_volumes(network)
     for weight in network.to(device).parameters():
         if weight.ndim >= 4:
             weight.data = channels_last(weight.data)

@@ -1,5 +1,8 @@
 """Where to compute, and in what precision."""
 
+from functools import partial
+from typing import Any
+
 import torch
 
 from elsewise.core.errors import explained
@@ -33,6 +36,24 @@ def mixed_precision(device: torch.device, enabled: bool) -> torch.autocast:
     """Return a block that computes in bfloat16 if `enabled`, and as the weights are stored if not."""
     # The cache empties only when the outermost block ends, so inside ours it would serve stale weights.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def guard_thin_volumes(network: torch.nn.Module) -> None:
+    """Keep a CPU's 3D convolutions in float32 where a side of their input is shorter than their kernel.
+
+    There torch 2.13 gives wrong values in bfloat16, above all for the weights' gradients, and may corrupt memory.
+    """
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv3d | torch.nn.ConvTranspose3d):
+            layer.forward = partial(_guarded_convolution, layer)  # type: ignore[method-assign]
+
+
+def _guarded_convolution(layer: Any, batch: torch.Tensor) -> torch.Tensor:
+    thin = any(side < kernel for side, kernel in zip(batch.shape[2:], layer.kernel_size))
+    if thin and batch.is_cpu and torch.is_autocast_enabled("cpu"):
+        with mixed_precision(CPU, False):
+            return type(layer).forward(layer, batch.float()).bfloat16()
+    return type(layer).forward(layer, batch)
 
 
 def channels_last(batch: torch.Tensor) -> torch.Tensor:
