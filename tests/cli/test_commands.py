@@ -86,7 +86,7 @@ def test_inspect_with_and_without_images(cli, project, model):
             "0.png cannot be read",
         ),
         (lambda photos: Image.new("L", (9, 9)).save(photos / "small.png"), "Give --size"),
-        (lambda photos: Image.new("F", (16, 16), float("nan")).save(photos / "nan.tif"), "nan holds NaN"),
+        (lambda photos: Image.new("F", (16, 16), float("nan")).save(photos / "nan.tif"), "nan.tif holds NaN"),
         (
             lambda photos: (photos.parent / "out").mkdir() or (photos.parent / "out/thesis").write_text("x"),
             "other files (thesis)",

@@ -148,6 +148,14 @@ def test_every_way_to_name_scans(tmp_path):
     assert opened(manifest).columns["age"] == ["60", "61", "62"]
 
 
+def test_a_folder_of_our_own_brings_its_manifest(tmp_path):
+    cohort(tmp_path, count=3).rename(tmp_path / "manifest.csv")
+    (tmp_path / "scans/s00.nii.gz").unlink()
+    assert not opened(tmp_path).columns
+    (tmp_path / ".elsewise-files").write_text("[]")
+    assert opened(tmp_path).labels == {0: "MCI", 1: "AD"} and opened(tmp_path).columns["age"] == ["61", "62"]
+
+
 def test_a_bids_tree_gives_its_t1_scans_and_participants(tmp_path):
     wanted = ["sub-01/ses-a/anat/sub-01_ses-a_T1w", "sub-01/ses-b/anat/sub-01_ses-b_T1w", "sub-02/anat/sub-02_T1w"]
     for name in [*wanted, "sub-02/anat/sub-02_T2w", "sub-02/func/sub-02_bold", "derivatives/sub-02/anat/sub-02_T1w"]:

@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -85,6 +86,16 @@ def test_left_stays_left_from_file_to_file_and_figure(order, tmp_path):
     assert Image.open(io.BytesIO(answer._repr_png_())).height > 400
 
 
+def test_an_atlas_and_a_baseline_in_another_order_are_not_mirrored(study, cli, tmp_path):
+    folder = study[0]
+    sides, scan = (np.indices(SHAPE)[0] < 6).astype("u1"), folder / "test/scans/s32.nii.gz"
+    atlas, baseline = save(tmp_path / "atlas.nii", sides, "PSR"), save(tmp_path / "well.nii", head(0, 32), "RAS")
+    common = [f"{folder}/net.py:plain", scan, "--weights", folder / "net.safetensors", "--out", tmp_path / "out"]
+    cli("attribute", *common, "--method", "shap", "--regions", atlas, "--baseline", baseline, "--curves", 0)
+    values = nib.as_closest_canonical(nib.load(tmp_path / "out/maps/s32.nii.gz")).get_fdata()
+    assert (values[:6] > 0).all() and not values[6:].any()
+
+
 def test_python_writes_the_same_folder_with_decisive_parts(study, tmp_path):
     folder, maps = study
     whole = replace(marked(maps.explain(folder / "test/scans/s32.nii.gz", "CN")), status=[ew.Status.FOUND])
@@ -142,6 +153,12 @@ def test_a_monai_densenet_with_a_loader_that_reorients(tmp_path):
     for some in ([paths[2]], [paths[0], paths[2]]):
         with pytest.raises(ew.InputError, match=r"02\.nii\.gz .*run LAS, not RAS"):
             unturned.explain(some, 1)
+
+
+def test_the_example_takes_raw_scans_on_any_grid(cli, tmp_path):
+    manifest, example = cohort(tmp_path, count=2), Path(zoo.__file__).parents[1] / "examples/own_scans.py"
+    save(tmp_path / "scans/s01.nii.gz", head()[1:], "PSR")
+    assert cli("inspect", f"{example}:build", manifest, "--context", "age,sex=F:0/M:1")["shape"] == [1, 64, 64, 64]
 
 
 def test_every_command_takes_columns_and_the_explainer_remembers_them(study, cli, tmp_path):

@@ -23,6 +23,7 @@ from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
 from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat, open_images
+from elsewise.files.mask_scans import laid_on
 from elsewise.nets.classifier import Classifier, as_classifier
 from elsewise.nets.context import Context
 from elsewise.nets.freezing import private_state
@@ -62,7 +63,7 @@ class Attribution:
         layer: The name of the module whose output `grad_cam` weighs.
         window: The side, or sides, of what `occlusion` hides.
         stride: How far that window moves.
-        regions: For `lime` and `shap`, the cells along each axis, or an array with each pixel's region.
+        regions: For `lime` and `shap`, the cells along each axis, or an array or NIfTI file with each pixel's region.
         device: Where to compute. The default is a GPU if there is one.
     """
 
@@ -103,7 +104,7 @@ class Attribution:
         Args:
             images: A tensor, an array, a Dataset, or the path of a folder, a manifest or an array file.
             target: A class by number or name, or one for each image. The default is the predicted class.
-            baseline: What stands for "absent": a number, one image, or one for each image.
+            baseline: What stands for "absent": a number, one image or NIfTI file, or one for each image.
             context: The network's further inputs, one row for each image; or the names of a manifest's columns.
             size: The side, or the height and width, to which picture files are resized.
             channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
@@ -163,9 +164,9 @@ class Attribution:
             self._examined = kind, Scorer.of(self.classifier, source, context, self._wanted_device, reorders)
         return self._examined[1]
 
-    def _drawn(self, question: Question) -> Drawn:
+    def _drawn(self, question: Question, settings: Settings) -> Drawn:
         try:
-            return _DRAW[self.method](question, self.settings)
+            return _DRAW[self.method](question, settings)
         except RuntimeError as error:
             if isinstance(error, CheckpointError) or "use_reentrant" in str(error):
                 raise Refusal(
@@ -176,14 +177,17 @@ class Attribution:
                 raise
         # A custom gradient may count on the usual memory order, which the forward pass did not show.
         question.scorer = replace(question.scorer, pace=FULL_PRECISION)
-        return _DRAW[self.method](question, self.settings)
+        return _DRAW[self.method](question, settings)
 
     def _answers(
         self, scorer: Scorer, source: Images, context: Context, target: Any, baseline: Any
     ) -> Iterator[AttributionAnswer]:
         network, reading = scorer.network, scorer.network.reading
         asked = None if target is None else torch.tensor(read_classes(target, len(source), network.anatomy.classes))
+        if (volume := laid_on(source, baseline)) is not baseline:
+            baseline = source.layout.to_given(volume.expand(1, *source.layout.shape))
         baselines = _baselines(baseline, source)
+        settings = replace(self.settings, regions=laid_on(source, self.settings.regions))
         for rows in source.chunks(size=network.batch_size):
             given, span = source.fetch(rows), slice(int(rows[0]), int(rows[-1]) + 1)
             if not given.float().sum().isfinite():
@@ -192,7 +196,7 @@ class Attribution:
             question = _question(scorer, given, baselines[span], chosen, context[span])
             if asked is None:
                 question = replace(question, target=reading.logits(question.run(question.images)[1]).argmax(1))
-            drawn = self._drawn(question)
+            drawn = self._drawn(question, settings)
             score, outputs = question.own
             reading.check(outputs)
             yield AttributionAnswer(

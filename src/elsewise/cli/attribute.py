@@ -36,14 +36,14 @@ def attribute(
     out: Annotated[Path, Option(help="The folder for the report and the maps.")],
     method: Annotated[str, Option(help=_METHOD_HELP)] = "integrated_gradients",
     target: Annotated[str | None, Option("--target", "--to", help="A class. The default is the predicted one.")] = None,
-    baseline: Annotated[str, Option(help="What stands for absent: a number, or a .npy file of one image.")] = "0",
+    baseline: Annotated[str, Option(help="What stands for absent: a number, or a .npy or NIfTI file.")] = "0",
     steps: Annotated[int | None, Option(help="integrated_gradients: use captum's rule with so many points.")] = None,
     samples: Annotated[int | None, Option(help="smoothgrad, lime, shap: the versions of each image to try.")] = None,
     noise: Annotated[float | None, Option(help="smoothgrad: the noise, as a share of an image's range.")] = None,
     signed: Annotated[bool, Option("--signed", help="saliency, smoothgrad, grad_cam: keep negative values.")] = False,
     window: Annotated[str | None, Option(help="occlusion: the side of what is hidden, or sides as in 8x16.")] = None,
     stride: Annotated[str | None, Option(help="occlusion: how far the window moves.")] = None,
-    regions: Annotated[str | None, Option(help="lime, shap: cells along an axis, or a .npy file of regions.")] = None,
+    regions: Annotated[str | None, Option(help="lime, shap: cells along an axis, or a .npy or NIfTI file.")] = None,
     channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
     curves: Annotated[int, Option(min=0, help="How many images the curves are traced for.")] = CURVE_IMAGES,
     seed: Seed = 0,
@@ -121,12 +121,14 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _is_file(text: str | None) -> bool:
-    return text is not None and text.lower().endswith(".npy")
+    return text is not None and text.lower().endswith((".npy", ".nii", ".nii.gz"))
 
 
 def _array(path: Any, option: str) -> Any:
     import numpy as np
 
+    if not path.lower().endswith(".npy"):
+        return Path(path)  # A scan is read once the images' grid is known.
     with explained(f"{option} {path} cannot be read", "Give a file that numpy.save wrote."):
         return np.load(Path(path).expanduser())
 

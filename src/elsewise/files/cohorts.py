@@ -21,29 +21,29 @@ class Cohort:
 
     grid: Grid | None = None  # Of the first scan.
     as_stored: bool = False  # Whether we read the scans ourselves, so that all are on that grid.
+    own_loader: bool = False  # Whether the user's load= read them.
     members: frozenset[str] = frozenset()  # A digest of each subject, and of each scan's path.
 
     @classmethod
-    def of(cls, images: Images) -> Self:
-        return cls(grid_of(images, 0), _as_stored(images), frozenset().union(*_members(images)))
+    def of(cls, images: Images, own_loader: bool = False) -> Self:
+        return cls(grid_of(images, 0), _as_stored(images), own_loader, frozenset().union(*_members(images)))
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         grid = stored["grid"] and Grid.from_stored(stored["grid"])
-        return cls(grid, stored["as_stored"], frozenset(stored["members"]))
+        return cls(grid, stored["as_stored"], stored["own_loader"], frozenset(stored["members"]))
 
     def stored(self) -> dict[str, Any]:
-        return {"grid": self.grid and self.grid.stored(), "as_stored": self.as_stored, "members": sorted(self.members)}
+        return vars(self) | {"grid": self.grid and self.grid.stored(), "members": sorted(self.members)}
 
     def check_grid(self, images: Images, whose: str) -> None:
         """Refuse scans that lie otherwise than ours. Those of one set agree already, so the first speaks for all."""
-        if (grid := grid_of(images, 0)) is None:
-            return
-        if self.grid is None:
-            if isinstance(images, FileImages):
+        grid = grid_of(images, 0)
+        if grid is None or self.grid is None:
+            if (grid or self.grid) and isinstance(images, FileImages):
                 warnings.warn(
-                    f"{whose.capitalize()} had no affines, so it cannot be checked that {images.where(0)} and the "
-                    "other scans lie the same way. If they do not, left and right may be swapped.",
+                    f"It cannot be checked that {images.where(0)} and the rest lie as {whose} do, since "
+                    f"{'those' if grid else 'these'} have no affines. If they do not, left and right may be swapped.",
                     stacklevel=3,
                 )
         elif self.as_stored and _as_stored(images):

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from elsewise.core.storage import INVENTORY
 from elsewise.files.tables import read_table
 
 Columns = dict[str, list[str]]
@@ -22,6 +23,15 @@ def participant_columns(folder: Path, paths: list[str]) -> Columns:
         return {}
     rows = {subject_key(cells.get("participant_id", "")): cells for _, cells in read_table(table, "participant_id")}
     return _by_column([rows.get(subject_key(subject), {}) for subject in subjects])
+
+
+def folder_columns(folder: Path, paths: list[str]) -> Columns:
+    """Return what a folder says of its images: in participants.tsv, or in the manifest that we wrote into it."""
+    manifest = folder / "manifest.csv"
+    if not (manifest.is_file() and (folder / INVENTORY).is_file()):
+        return participant_columns(folder, paths)
+    rows = {folder / cells.get("path", ""): cells for _, cells in read_table(manifest, "path")}
+    return _by_column([rows.get(Path(path), {}) for path in paths])
 
 
 def subjects_of(paths: list[str], columns: Columns) -> list[str] | None:

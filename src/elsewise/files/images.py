@@ -18,7 +18,7 @@ from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_INPUT
 from elsewise.files import pictures, scans
 from elsewise.files.arrays import open_npy, open_npz
-from elsewise.files.columns import Columns, manifest_columns, participant_columns, subjects_of
+from elsewise.files.columns import Columns, folder_columns, manifest_columns, subjects_of
 from elsewise.files.grids import Grid
 from elsewise.files.listing import MANIFESTS, Listing, list_folder, list_manifest, short_names
 from elsewise.files.loaders import Loaded, loaded_image, reader_for
@@ -155,7 +155,9 @@ def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
             )
         if path.is_dir():
             listing = list_folder(path, classifier.load is not None, volume_channels(classifier) is not None)
-            columns = participant_columns(path, listing[0])
+            columns = folder_columns(path, listing[0])
+            if labels := columns.get("label") or columns.get("class"):
+                listing = listing[0], {row: label for row, label in enumerate(labels) if label}
         elif ending in MANIFESTS:
             listing, columns = list_manifest(path), manifest_columns(path)
         elif ending in (".npy", ".npz"):

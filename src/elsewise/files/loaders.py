@@ -22,7 +22,7 @@ def loaded_image(load: Callable[[Path], Any], path: Path) -> Loaded:
     with explained(f"{path} cannot be loaded", "Repair or remove it."):
         loaded = load(path)
         image, *rest = loaded if isinstance(loaded, tuple) else (loaded,)
-        beside = rest[0] if rest and not isinstance(rest[0], Mapping) else None
+        beside = rest[0] if rest and not isinstance(rest[0], Mapping) else ()
         affine = as_tensor(beside).double().numpy() if np.shape(beside) == (4, 4) else _carried_affine(image)
         return as_tensor(image), affine
 
@@ -69,7 +69,7 @@ def _arrangement(classifier: Classifier, image: Tensor, placed: bool, path: Path
 def _carried_affine(image: Any) -> np.ndarray | None:
     """Return the affine of a MONAI MetaTensor, unless MONAI or nibabel made it up."""
     meta = getattr(image, "meta", None)
-    if not isinstance(meta, Mapping) or np.shape(meta.get("affine")) != (4, 4):
+    if not isinstance(meta, Mapping) or np.shape(meta.get("affine", ())) != (4, 4):
         return None
     affine = as_tensor(meta["affine"]).double().numpy()
     never_read = "original_affine" not in meta and np.array_equal(affine, np.eye(4))

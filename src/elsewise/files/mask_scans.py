@@ -31,6 +31,17 @@ def mask_files(given: Any, images: Images) -> list[str] | None:
     return [str(Path(path).expanduser()) for path in paths] if is_scan(paths[0]) else None
 
 
+def laid_on(images: Images, given: Any) -> Any:
+    """Return the values of a NIfTI file, such as an atlas, in the order of the images' axes. All else stays."""
+    if not (isinstance(given, str | os.PathLike) and is_scan(given)):
+        return given
+    if len(images.layout.shape) != 4:
+        raise InputError(f"{given} is a volume, and the images are not. Give an array of their shape.")
+    volume = MaskScans([str(Path(given).expanduser())], images)
+    volume.check_places(np.zeros(len(images), int))
+    return volume.read_checked(np.zeros(1, int))[0, 0]
+
+
 class MaskScans(Images):
     """Mask files, with their axes put in the order of the images' own."""
 
@@ -41,7 +52,7 @@ class MaskScans(Images):
         self.paths, self.images, self.like = paths, images, grid_of(images, 0)
         if self.like is None:
             warnings.warn(
-                f"The images have no affine, so the mask {paths[0]} is used in the order that it is stored in. "
+                f"The images have no affine, so {paths[0]} is used in the order that it is stored in. "
                 "If theirs is another, left and right may be swapped.",
                 stacklevel=2,
             )
@@ -60,8 +71,8 @@ class MaskScans(Images):
             own = grid_of(self.images, image)
             if own is not None and (difference := grids[row].difference_from(own)):
                 raise InputError(
-                    f"The mask {self.paths[row]} is not on the grid of {self.images.where(image)}, as the classifier "
-                    f"sees it: {difference}. Resample the mask to that grid, with nearest neighbours."
+                    f"{self.paths[row]} is not on the grid of {self.images.where(image)}, as the classifier "
+                    f"sees it: {difference}. Resample it to that grid, with nearest neighbours."
                 )
 
     def fetch(self, rows: np.ndarray) -> Tensor:
@@ -71,10 +82,10 @@ class MaskScans(Images):
         scan, size = read_scan(path), self.layout.shape[1:]
         grid, order, flipped = self._reordered(scan.grid)
         if grid.shape != size:
-            raise InputError(f"The mask {path} is {dimensions(grid.shape)}. Give one of {dimensions(size)}.")
+            raise InputError(f"{path} is {dimensions(grid.shape)}. Give one of {dimensions(size)}.")
         mask = torch.from_numpy(scan.values).permute(order).flip(flipped)
         # A header's slope turns a stored 255 into 1.00000006.
-        return torch.where((mask - mask.round()).abs() < 1e-4, mask.round(), mask)
+        return mask.round() if mask.max() > 0.5 and torch.allclose(mask, mask.round(), 0, 1e-4) else mask
 
     def _reordered(self, grid: Grid) -> tuple[Grid, list[int], list[int]]:
         return (grid, [0, 1, 2], []) if self.like is None else grid.reordered(self.like)

@@ -122,7 +122,8 @@ class CounterfactualMaps:
             further = read_context(context, source)
             with examined(self.classifier, source, further, device) as network:
                 self._fitted = fitting.fit(network, source, further, order, self._checkpoints, Progress(progress))
-        self._fitted = replace(self.fitted, cohort=Cohort.of(source))
+        own_loader = isinstance(source, FileImages) and self.classifier.load is not None
+        self._fitted = replace(self.fitted, cohort=Cohort.of(source, own_loader))
         self._device, self._checkpoints = network.device, Checkpoints()
         return self
 
@@ -197,7 +198,7 @@ class CounterfactualMaps:
         if isinstance(source, FileImages):
             self._check_loader("These maps")
         cohort = self.fitted.cohort
-        if isinstance(source, ScanImages) and cohort.grid and not cohort.as_stored:
+        if isinstance(source, ScanImages) and cohort.own_loader:
             raise InputError("These maps came from a fit that read its scans with load=. Give the same load= as then.")
         cohort.check_grid(source, "the fitting images")
         anatomy.check_layout(source.layout)
