@@ -93,7 +93,7 @@ def with_neck(head, brain, affine, length=110):
 
 
 def atrophied(head, brain):
-    """Return the head with all fluid a millimetre wider, the ventricles three, and the brain's surface sunk to match."""
+    """Return the head with all fluid a millimetre wider, the ventricles three, and the brain shrunk to match."""
     white = np.percentile(head[brain], 85)
     fluid = ~brain | (head < 0.45 * white)
     deep = ndimage.minimum_filter(brain, 31)

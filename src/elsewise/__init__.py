@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from elsewise.maps.explainer import CounterfactualMaps, load
     from elsewise.maps.recipes import RECIPES, Recipe
     from elsewise.maps.regional import regions
+    from elsewise.mri.restoring import restore_map
     from elsewise.nets.classifier import Classifier, Normalise
     from elsewise.report.dispatch import report, save_results
+    from elsewise.report.preparation import prepare_scans
 
 __version__ = VERSION
 __all__ = [
@@ -34,8 +36,10 @@ __all__ = [
     "check",
     "evaluate",
     "load",
+    "prepare_scans",
     "regions",
     "report",
+    "restore_map",
     "save_results",
 ]
 
@@ -52,6 +56,8 @@ _HOMES = {
     "check": "maps.checking",
     "evaluate": "maps.evaluation",
     "load": "maps.explainer",
+    "prepare_scans": "report.preparation",
+    "restore_map": "mri.restoring",
     "save_results": "report.dispatch",
     "regions": "maps.regional",
 }

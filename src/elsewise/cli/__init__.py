@@ -8,7 +8,19 @@ from typing import Annotated, Any
 
 import typer
 
-from elsewise.cli import attribute, check, demo, inspect, maps_evaluate, maps_explain, maps_fit, mri_prepare
+from elsewise.cli import (
+    attribute,
+    check,
+    demo,
+    inspect,
+    maps_evaluate,
+    maps_explain,
+    maps_fit,
+    mri_prepare,
+    mri_restore,
+    mri_split,
+    mri_train,
+)
 from elsewise.core.errors import InputError
 from elsewise.core.version import VERSION
 
@@ -22,6 +34,9 @@ maps.command("evaluate")(maps_evaluate.evaluate)
 app.add_typer(maps, name="maps")
 mri = typer.Typer(help="Brain scans: into a common space, and back.", **_PLAIN)
 mri.command("prepare")(mri_prepare.prepare)
+mri.command("restore")(mri_restore.restore)
+mri.command("split")(mri_split.split)
+mri.command("train")(mri_train.train)
 app.add_typer(mri, name="mri")
 app.command("attribute")(attribute.attribute)
 app.command("check")(check.check)

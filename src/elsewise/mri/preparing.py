@@ -97,7 +97,7 @@ def prepare_all(
     work = _Work(folder, replace(settings, extractor=chosen_extractor(settings.extractor)), draw)
     sources = list_sources(source)
     names = [each.name for each in sources]
-    folder.check(names, source, overwrite)
+    folder.check(names, [source, *(each.path for each in sources)], overwrite)
     # Threads suffice, since numpy, scipy, ITK and zlib all let go of the lock. HD-BET takes every core, or the GPU.
     pool = ThreadPoolExecutor(jobs or (1 if work.settings.extractor == "hd-bet" else min(cpu_count(), MOST_JOBS)))
     try:

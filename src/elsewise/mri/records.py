@@ -33,8 +33,16 @@ def files_of(name: str) -> dict[str, str]:
     }
 
 
+def without_ending(path: str | Path) -> str:
+    return re.sub(r"(\.nii(\.gz)?|\.transform\.json)$", "", str(path), flags=re.IGNORECASE)
+
+
+def record_beside(scan: Path) -> Path:
+    return Path(without_ending(scan) + RECORD_ENDING)
+
+
 def read_record(path: Path) -> Record:
-    with explained(f"{path} is not the transform of a prepared scan", "Run `elsewise mri prepare` again."):
+    with explained(f"{path} cannot be read as the transform of a prepared scan", "Run `elsewise mri prepare` again."):
         record: Record = json.loads(path.read_bytes())
         if missing := {"format", "source", "sha256", "settings", "raw", "prepared", "to_mni"} - set(record):
             raise KeyError(min(missing))
@@ -47,10 +55,10 @@ class PreparedFolder:
 
     path: Path
 
-    def check(self, names: list[str], source: Path, overwrite: bool) -> None:
+    def check(self, names: list[str], inputs: list[Path], overwrite: bool) -> None:
         """Refuse a folder in which we would replace what is not ours."""
-        if source.resolve().is_relative_to(self.path.resolve()):
-            raise InputError(f"The input {source} lies in the output {self.path}. Choose another folder.")
+        if inside := [path for path in inputs if path.resolve().is_relative_to(self.path.resolve())]:
+            raise InputError(f"The input {inside[0]} lies in the output {self.path}. Choose another folder.")
         if clashing := [name for name in names if name.casefold().startswith(f"{CHECKS}/")]:
             raise InputError(f"The scan {clashing[0]} would lie among our own files. Rename its folder.")
         ours = self._inventory()

@@ -56,7 +56,9 @@ class Level:
 
 SEARCH = Level(blur=4.0, count=2000, steps=25, gain_degree=1, rim=6.0)
 MIDDLE = Level(blur=2.5, count=8000, steps=25, gain_degree=1)
-FINE = Level(blur=1.5, count=40000, steps=20, gain_degree=2)
+FINE = Level(blur=1.5, count=20000, steps=15, gain_degree=2)
+# The last steps leave the rim out. Thick slices blur the scalp into it and atrophy widens it, which both shift the fit.
+INNER = Level(blur=FINE.blur, count=40000, steps=20, gain_degree=3, rim=0.0)
 BENDING = Level(blur=1.5, count=25000, steps=12, gain_degree=2)
 
 
@@ -67,7 +69,9 @@ def register(head: Head) -> np.ndarray:
     fits = sorted((_refined(scan, start, SEARCH, SIMILAR) for start in starts), key=lambda fit: -fit[0])
     scan = _blurred(head.scan, MIDDLE.blur)
     _, best = max((_refined(scan, start, MIDDLE, AFFINE) for _, start in fits[:3]), key=lambda fit: fit[0])
-    score, best = _refined(_blurred(head.scan, FINE.blur), best, FINE, AFFINE)
+    scan = _blurred(head.scan, FINE.blur)
+    for level in (FINE, INNER):
+        score, best = _refined(scan, best, level, AFFINE)
     if score <= 0:
         raise UnusableScanError("holds nothing that looks like a brain")
     return np.linalg.inv(best)
