@@ -1,11 +1,11 @@
 """Rerun the Born Identity Network paper: its tables, its figures and its two claims. See docs/paper.md."""
 
 import argparse
-from fnmatch import fnmatch
 from pathlib import Path
 
 from elsewise.core.errors import InputError
 from rerun.jobs import all_jobs
+from rerun.running import add_job_options, run_command, run_jobs, waiting_jobs
 from rerun.settings import BUDGET, FULL, SMOKE, Settings
 from rerun.tables import write_results
 
@@ -21,11 +21,7 @@ def arguments():
     scale = parser.add_mutually_exclusive_group()
     scale.add_argument("--full", action="store_true", help="give the baselines their published schedules and data")
     scale.add_argument("--smoke", action="store_true", help="use very little data, to see that everything runs")
-    parser.add_argument("--jobs", nargs="+", help="run only these, by name or by a pattern such as 'digits-*'")
-    parser.add_argument("--again", action="store_true", help="also run the jobs that have finished")
-    only = parser.add_mutually_exclusive_group()
-    only.add_argument("--list", action="store_true", help="name the jobs, and run none")
-    only.add_argument("--report", action="store_true", help="write the results so far, and run nothing")
+    add_job_options(parser)
     return parser
 
 
@@ -39,27 +35,12 @@ def main(given):
         tuple(given.seeds),
         tuple(given.ablation_seeds),
     )
-    jobs, patterns = all_jobs(settings), given.jobs or ["*"]
-    if unknown := [pattern for pattern in patterns if not any(fnmatch(job.name, pattern) for job in jobs)]:
-        raise InputError(f"No job is called {unknown[0]!r}. See --list.")
-    chosen = [job for job in jobs if any(fnmatch(job.name, pattern) for pattern in patterns)]
-    if given.list:
-        for job in chosen:
-            print(f"{job.name:32}{'done' if job.figures else 'to do':7}{job.folder}")
-        return
-    waiting = [] if given.report else [job for job in chosen if given.again or not job.figures]
+    jobs = all_jobs(settings)
+    waiting = waiting_jobs(jobs, given)
     if any(job.table == "digits" for job in waiting) and not (given.data / "mnist").is_dir():
         raise InputError(f"{given.data} holds no folder mnist/. Put MNIST's four .gz files there.")
-    for number, job in enumerate(waiting, 1):
-        print(f"Job {number} of {len(waiting)}: {job.folder.name}", flush=True)
-        job.run()
-    if given.report or not given.jobs:
-        print(f"Open {write_results(jobs)}")
+    run_jobs(waiting, given, lambda: write_results(jobs))
 
 
 if __name__ == "__main__":
-    parser = arguments()
-    try:
-        main(parser.parse_args())
-    except InputError as error:
-        parser.error(str(error))
+    run_command(arguments(), main)

@@ -1,1 +1,1 @@
-"""The parts of `paper.py`, which reruns the Born Identity Network paper."""
+"""The parts of `paper.py` and `adni.py`, which rerun the Born Identity Network paper."""

@@ -44,7 +44,7 @@ def stacked(pages):
 
 def generated(maps, image, mixtures):
     """Return the generator's own answers. `explain` would leave an image alone where it has the target already."""
-    with maps.sitting(image.expand(len(mixtures), -1, -1, -1)) as sitting:
+    with maps.sitting(image.expand(len(mixtures), *image.shape)) as sitting:
         return next(sitting.answers(maps.questions(mixtures, len(mixtures)), plain=True))
 
 
