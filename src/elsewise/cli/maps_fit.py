@@ -57,10 +57,11 @@ def fit(
     if not maps.leads:
         raise Exit
     maps.save(out, overwrite=overwrite)
-    checkpoint.unlink()
+    checkpoint.unlink(missing_ok=True)
     record = maps.fitted.record
+    work = f"on {record['measured']:,} aligned scans in" if record["measured"] else f"in {record['steps']:,} steps and"
     text = (
-        f"Fitted {len(maps.targets)} classes in {record['steps']:,} steps and {record['seconds']:.0f} s; "
+        f"Fitted {len(maps.targets)} classes {work} {record['seconds']:.0f} s; "
         f"{record['held_out']['validity']:.1%} of held-out maps are valid. Saved in {out}."
     )
     return Outcome(explainer_summary(maps), text)

@@ -9,12 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from elsewise.maps.editing import Editor
+from elsewise.maps.morphometry.generator import MorphGenerator
 from elsewise.maps.resampling import per_image
 from elsewise.metrics.fragility import FIRM, lead
 from elsewise.nets.context import Context
 
 REFINING_STEPS = 8
 REFINING_RATE = 0.12
+STRENGTHS = (1.3, 1.8, 2.5)  # How many times the difference between two classes a measured edit may go.
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,21 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
         drawn.grades.masked_fill(unchanged | (already & drawn.grades.bool()), FIRM),
     )
 
+    def retried(rows: Tensor, labels: Tensor) -> Tensor:
+        """Keep what these labels do better, and say which rows still fall short."""
+        again = finished(editor, asked[rows], change_of(rows, labels) * values.span(unit))
+        drawn.adopt(rows, again, again.grades > drawn.grades[rows])
+        return again.grades != FIRM
+
     # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead, and so
     # would following the gradient of the harmless changes.
     rows = (drawn.grades != FIRM).nonzero()[:, 0]
+    if isinstance(editor.generator, MorphGenerator):
+        # A mixture stays as it is, so that a path between stages moves evenly.
+        rows = rows[labels[rows].amax(1) == 1]
+        for strength in STRENGTHS:
+            rows = rows[retried(rows, strength * labels[rows])] if len(rows) else rows
+        return before, drawn
     labels = labels[rows]
     for steps_left in range(REFINING_STEPS if editor.recipe.sees_target else 0, 0, -1):
         if not len(rows):
@@ -106,7 +120,6 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
         rows, labels = rows[hopeful], (labels.detach() - REFINING_RATE * F.normalize(slope, dim=1))[hopeful]
         if not len(rows):
             break
-        again = finished(editor, asked[rows], change_of(rows, labels) * values.span(unit))
-        drawn.adopt(rows, again, again.grades > drawn.grades[rows])
-        rows, labels = rows[again.grades != FIRM], labels[again.grades != FIRM]
+        short = retried(rows, labels)
+        rows, labels = rows[short], labels[short]
     return before, drawn

@@ -1,5 +1,6 @@
 """`CounterfactualMaps`: fit once, then ask what any image would look like as any class."""
 
+import copy
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -27,7 +28,9 @@ from elsewise.maps.budget import DEFAULT_MINUTES, Budget
 from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.editing import Editor
 from elsewise.maps.fitted import Fitted, load_fitted, loader_sample, save_fitted
+from elsewise.maps.orders import Order
 from elsewise.maps.recipes import Recipe, find_recipe
+from elsewise.maps.refitting import refit
 from elsewise.maps.stages import path_questions
 from elsewise.maps.targets import Questions, read_targets
 from elsewise.nets.classifier import Classifier, as_classifier
@@ -114,7 +117,7 @@ class CounterfactualMaps:
         if targets is not None and not len(targets):
             raise InputError("No targets were named. Name at least one class, or leave targets out to fit them all.")
         path = None if checkpoint is None else Path(checkpoint).expanduser()
-        order = fitting.Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
+        order = Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
         with joined_team(self._wanted_device, together) as team, private_state(order.seed):
             order, self.leads = replace(order, team=team), team.leads
             device, progress = team.device if team.size > 1 else self._wanted_device, progress and team.leads
@@ -176,6 +179,27 @@ class CounterfactualMaps:
         stops = list(through) if isinstance(through, list | tuple) else [through]
         with self.sitting(images, context, within=within) as sitting:
             return self._gathered(sitting, path_questions(sitting, start, stops, target, steps))
+
+    def refits(
+        self, images: Any, count: int = 20, *, context: Any = None, seed: int = 0, progress: bool = True
+    ) -> list[Self]:
+        """Return explainers fitted again on resamples of the subjects in `images`, which are those of the fit.
+
+        Each takes a second or two where the fit measured aligned scans, and as long as the fit where it trained.
+        """
+        if count < 1:
+            raise InputError(f"There cannot be {count} refits. Ask for at least one.")
+        with self.sitting(images, context) as sitting:
+            if len(sitting.images) != (fitted_on := self.fitted.record["survey"]["images"]):
+                raise InputError(
+                    f"These are {len(sitting.images):,} images, but the fit had {fitted_on:,}. Give those of the fit."
+                )
+            network, shown = sitting.editor.network, Progress(progress)
+            fits = refit(self.fitted, network, sitting.images, sitting.context, count, seed, shown)
+        refits = [copy.copy(self) for _ in fits]
+        for explainer, fitted in zip(refits, fits):
+            explainer._fitted = fitted
+        return refits
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else.

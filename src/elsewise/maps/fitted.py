@@ -18,6 +18,7 @@ from elsewise.files.cohorts import Cohort
 from elsewise.files.images import PictureFormat, loaded_pattern
 from elsewise.maps.blueprint import Blueprint
 from elsewise.maps.learners import placed, plain_copies
+from elsewise.maps.morphometry.generator import MorphGenerator
 from elsewise.maps.recipes import DESIGNS, Recipe
 from elsewise.metrics.changes import Change
 from elsewise.nets.classifier import Classifier, Normalise
@@ -67,6 +68,7 @@ def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
         "kind": KIND,
         "format": FORMAT,
         "recipe": fitted.recipe.stored(),
+        "measured": isinstance(fitted.generator, MorphGenerator),
         "classifier": fitted.anatomy.stored(),
         "classes": {"known": fitted.known, "targets": fitted.targets},
         "values": fitted.values.stored(),
@@ -112,9 +114,12 @@ def load_fitted(folder: Path) -> Fitted:
 def _from_stored(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Fitted:
     recipe, anatomy = Recipe.from_stored(manifest["recipe"]), Anatomy.from_stored(manifest["classifier"])
     known, targets = (tuple(manifest["classes"][key]) for key in ("known", "targets"))
-    generator = recipe.generator.build(Blueprint(anatomy.shape, anatomy.taps, len(known)))
-    prefix = "generator/"
-    generator.load_state_dict({name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)})
+    state = {name.removeprefix("generator/"): t for name, t in tensors.items() if name.startswith("generator/")}
+    if manifest.get("measured"):
+        generator: nn.Module = MorphGenerator.from_stored(state)
+    else:
+        generator = recipe.generator.build(Blueprint(anatomy.shape, anatomy.taps, len(known)))
+        generator.load_state_dict(state)
     placed(nn.ModuleList([generator]), CPU).eval().requires_grad_(False)
     preprocessing = manifest["preprocessing"]
     positional, named = preprocessing["context"]["positional"], preprocessing["context"]["named"]

@@ -2,10 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +16,9 @@ from elsewise.maps.batches import batch_size
 from elsewise.maps.budget import Budget
 from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.fitted import Fitted, blank_context, loader_sample
+from elsewise.maps.generators import find_generator
+from elsewise.maps.orders import Order
 from elsewise.maps.pool import MOST_IMAGES, make_pool
-from elsewise.maps.recipes import Recipe
-from elsewise.maps.selection import Marks
-from elsewise.maps.trainer import Trainer
 from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, can_tell_noise
 from elsewise.metrics.harmless import find_harmless
 from elsewise.mri.covariates import compare_classes
@@ -31,7 +28,6 @@ from elsewise.nets.fingerprint import fingerprint, weights_digest
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network
 from elsewise.nets.survey import Survey, summarise_survey, survey_text, take_survey
-from elsewise.nets.team import ALONE, Team
 from elsewise.nets.team_survey import shared_survey
 
 # With a budget in minutes, reading and classifying stop at these shares of it. Training is several times
@@ -40,18 +36,6 @@ READING_SHARE, SURVEY_SHARE = 0.15, 0.3
 HARMLESS_SHARE = 0.1  # For finding the harmless changes.
 FEWEST_SURVEYED, FEWEST_SECONDS_READING = 128, 10.0
 HELD_OUT_BATCHES = 8
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the user asked a fit for."""
-
-    recipe: Recipe
-    budget: Budget
-    seed: int
-    targets: Sequence[int | str] | None
-    checkpoint: Path | None
-    team: Team = ALONE
 
 
 def fit(
@@ -86,29 +70,23 @@ def fit(
     covariates = compare_classes(images.columns, images.subjects, survey.rows, survey.predicted, classes.names)
     for remark in covariates["remarks"] if covariates else ():
         progress.say(remark)
-    held_out = HELD_OUT_BATCHES * batch_size(network.anatomy.shape, device)
-    pool = make_pool(images, context, survey, classes, wanted, held_out)
+    pool = make_pool(images, context, survey, classes, wanted, held_out_count(network))
     passes = a_second * HARMLESS_SHARE * 60 * (order.budget.minutes or math.inf)
     pool = replace(pool, harmless=order.team.led(lambda: find_harmless(network, images, context, survey, passes)))
     mark = order.team.led(lambda: fingerprint(network, survey.values, blank_context(context)))
     checkpoints.expect({"predictions": pool.known, "preprocessing": np.round(mark.preprocessed, 3).tolist()})
 
-    generator, course = Trainer(network, order.recipe, pool, order.budget, order.seed, order.team).train(
-        len(survey.rows), checkpoints, progress
-    )
-    assert course.best_marks is not None
+    generator, outcome = find_generator(network, pool, order, passes, len(survey.rows), checkpoints, progress)
     record: dict[str, Any] = {
         "survey": surveyed,
         "covariates": covariates,
         "seed": order.seed,
         "device": device.type,
         "processes": order.team.size,
-        "steps": course.step,
-        "seconds": round(course.seconds, 1),
-        "held_out": asdict(course.best_marks),
-        "exams": course.marks,
-        "doubts": _doubts(course.best_marks, device) + ([] if can_tell_noise(pool.harmless) else [NO_HARMLESS_CHANGE]),
+        "seconds": round(order.team.agreed(order.budget.seconds), 1),
+        **outcome,
     }
+    record["doubts"] += [] if can_tell_noise(pool.harmless) else [NO_HARMLESS_CHANGE]
     for doubt in record["doubts"]:
         progress.say(doubt)
     preprocess = network.classifier.preprocess
@@ -129,6 +107,10 @@ def fit(
         record,
         generator,
     )
+
+
+def held_out_count(network: Network) -> int:
+    return HELD_OUT_BATCHES * batch_size(network.anatomy.shape, network.device)
 
 
 def _identity(
@@ -181,19 +163,3 @@ def _survey(
         return len(seen) > 1 and seen.issuperset(wanted or ())
 
     return take_survey(network, images, context, rows, progress, enough)
-
-
-def _doubts(marks: Marks, device: torch.device) -> list[str]:
-    """Return what a reader of these maps must be told."""
-    cure = "Fit for longer" + (
-        ", on a GPU if the images are large." if device.type == "cpu" else ", or on more images."
-    )
-    doubts = []
-    if marks.validity < 0.9:
-        doubts.append(f"Only {marks.validity:.0%} of held-out maps reached their target and held there. {cure}")
-    if marks.unrealism > 0.7:
-        doubts.append(
-            "The fit could not confirm that its counterfactuals look more like real images of their target than the "
-            f"inputs do, so a map that flips the classifier may be noise. Look at the pictures. {cure}"
-        )
-    return doubts

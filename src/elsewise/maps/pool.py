@@ -1,7 +1,8 @@
 """The images of a fit: classified once, and split. No image stays in memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from elsewise.core.errors import InputError
 from elsewise.metrics.changes import Change
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
+from elsewise.nets.rows import in_turn
 from elsewise.nets.survey import Survey
 from elsewise.nets.values import Values
 
@@ -43,6 +45,17 @@ class Pool:
     def counts(self) -> np.ndarray:
         return np.array([len(rows) for rows in self.members])
 
+    def in_turn(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the members and their classes, in an order whose every start holds the classes alike."""
+        classes = np.repeat(np.arange(len(self.known)), self.counts)
+        order = in_turn(classes)
+        return np.concatenate(self.members)[order], classes[order]
+
+    def first(self, count: int) -> Self:
+        """Return the pool with only so many members, taken in turn."""
+        rows, classes = (values[:count] for values in self.in_turn())
+        return replace(self, members=tuple(rows[classes == place] for place in range(len(self.known))))
+
 
 def make_pool(
     images: Images, context: Context, survey: Survey, classes: Classes, wanted: Sequence[int] | None, held_out: int
@@ -68,5 +81,18 @@ def make_pool(
     rows = np.concatenate([rows[:count] for rows, count in zip(groups, held)])
     mixed = np.random.default_rng(0).permutation(len(rows))[:held_out]
     members = tuple(rows[min(count, len(rows) - 1) :] for rows, count in zip(groups, held))
+    if images.subjects:
+        members, mixed = _parted_by_subject(np.array(images.subjects), members, rows, mixed)
     targets = tuple(known.index(number) for number in sorted(set(wanted or known)))
     return Pool(images, context, survey.values, tuple(known), targets, members, rows[mixed], places[mixed])
+
+
+def _parted_by_subject(
+    subjects: np.ndarray, members: tuple[np.ndarray, ...], held: np.ndarray, chosen: np.ndarray
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """Take the held-out subjects' other scans out of `members`, holding out fewer if that would cost too many."""
+    while True:
+        kept = tuple(rows[~np.isin(subjects[rows], subjects[held[chosen]])] for rows in members)
+        if len(chosen) == 1 or all(len(left) >= 0.8 * len(rows) for left, rows in zip(kept, members)):
+            return tuple(left if len(left) else rows for left, rows in zip(kept, members)), chosen
+        chosen = chosen[: len(chosen) * 3 // 4]

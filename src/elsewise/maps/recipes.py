@@ -64,16 +64,23 @@ class Recipe:
     own_share: float | None = None
     mixture_share: float = 0.0
     critic_steps: int = 1  # The generator learns in one step of so many.
+    morphometry: bool = False  # Whether aligned volumes are measured first, and trained on only if that falls short.
 
     def without(self, *terms: str) -> Self:
-        """Return the recipe with loss terms switched off. `target` hides the target from the generator."""
+        """Return the recipe with loss terms switched off. `target` hides the target from the generator.
+
+        `morphometry` trains on volumes that would be measured, and so does switching off any term.
+        """
         known = [field.name for field in fields(Weights)]
-        if unknown := set(terms) - {*known, "target"}:
-            raise InputError(f"There is no term {min(unknown)!r}. Choose from {listing([*known, 'target'])}.")
-        weights = replace(self.weights, **{term: 0.0 for term in terms if term != "target"})
+        if unknown := set(terms) - {*known, "target", "morphometry"}:
+            raise InputError(
+                f"There is no term {min(unknown)!r}. Choose from {listing([*known, 'target', 'morphometry'], 20)}."
+            )
+        weights = replace(self.weights, **{term: 0.0 for term in terms if term in known})
         if not any(weight for term, weight in asdict(weights).items() if term != "critic"):
             raise InputError("No loss term is left to train the generator. Keep at least one.")
-        return replace(self, weights=weights, sees_target=self.sees_target and "target" not in terms)
+        sees_target = self.sees_target and "target" not in terms
+        return replace(self, weights=weights, sees_target=sees_target, morphometry=self.morphometry and not terms)
 
     def stored(self) -> dict[str, Any]:
         designs = {part: getattr(self, part) for part in ("generator", "critic")}
@@ -103,6 +110,7 @@ FAST = Recipe(
     averaging=0.99,
     own_share=0.06,
     mixture_share=0.12,
+    morphometry=True,
 )
 
 # Oh, Yoon and Suk, "Born Identity Network", Tables S17 to S19.

@@ -8,22 +8,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def resize(batch: Tensor, size: Sequence[int]) -> Tensor:
-    """Interpolate linearly, and average where an axis shrinks.
+def resize(batch: Tensor, size: Sequence[int], corners: bool = False) -> Tensor:
+    """Interpolate linearly, and average where an axis shrinks. `corners` keeps the outermost cells' centres in place.
 
     One matrix product an axis is quicker than `F.interpolate`, and its gradient repeats exactly on a GPU.
     """
     for axis, cells in enumerate(size, 2):
         if batch.shape[axis] != cells:
-            matrix = _weights(batch.shape[axis], cells, batch.device, batch.dtype)
+            matrix = _weights(batch.shape[axis], cells, corners, batch.device, batch.dtype)
             batch = (batch.movedim(axis, -1) @ matrix).movedim(-1, axis)
     return batch
 
 
 @lru_cache(maxsize=128)
-def _weights(before: int, after: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+def _weights(before: int, after: int, corners: bool, device: torch.device, dtype: torch.dtype) -> Tensor:
     identity = torch.eye(before).view(before, 1, 1, before)
-    return F.interpolate(identity, (1, after), mode="bilinear", antialias=True).view(before, after).to(device, dtype)
+    weights = F.interpolate(identity, (1, after), mode="bilinear", antialias=not corners, align_corners=corners)
+    return weights.view(before, after).to(device, dtype)
 
 
 def pixel_shuffle(batch: Tensor, size: Sequence[int]) -> Tensor:

@@ -21,7 +21,13 @@ class Change:
     def __call__(self, images: Tensor) -> Tensor:
         return _KINDS[self.kind](images, self)
 
+    @property
+    def shifts(self) -> bool:
+        return self.kind in ("shift", "slant")
+
     def __str__(self) -> str:
+        if self.kind == "slant":
+            return f"a shift of {self.strength:+g} px along every axis"
         if self.kind == "shift":
             return f"a shift of {self.strength:+g} px along axis {self.axis}"
         if self.kind == "blur":
@@ -43,7 +49,17 @@ def ladders(size: Sequence[int]) -> list[list[Change]]:
         "noise": (0.1, 0.05, 0.025, 0.01),
         **dict.fromkeys(("darker", "brighter", "more contrast"), (0.2, 0.1, 0.05, 0.02)),
     }
-    return shifts + [[Change(kind, strength) for strength in ladder] for kind, ladder in strengths.items()]
+    others = [[Change(kind, strength) for strength in ladder] for kind, ladder in strengths.items()]
+    if len(size) == 3:
+        # A pass over a volume is dear, so it gets only the kinds that undo noise, and all axes shift at once.
+        return [[Change("slant", way * pixels) for pixels in (1.0, 0.5, 0.25)] for way in (1, -1)] + others[:2]
+    return shifts + others
+
+
+def _slant(images: Tensor, change: Change) -> Tensor:
+    for axis, cells in enumerate(images.shape[2:]):
+        images = _shift(images, Change("shift", change.strength, axis)) if cells >= 8 else images
+    return images
 
 
 def _shift(images: Tensor, change: Change) -> Tensor:
@@ -57,9 +73,9 @@ def _shift(images: Tensor, change: Change) -> Tensor:
     return moved if abs(change.strength) >= 1 else images.lerp(moved, abs(change.strength))
 
 
-def _blur(images: Tensor, change: Change) -> Tensor:
+def blurred(images: Tensor, deviation: float) -> Tensor:
     for axis, cells in enumerate(images.shape[2:], 2):
-        images = (images.movedim(axis, -1) @ _gaussian(cells, change.strength).to(images)).movedim(-1, axis)
+        images = (images.movedim(axis, -1) @ _gaussian(cells, deviation).to(images)).movedim(-1, axis)
     return images
 
 
@@ -83,7 +99,8 @@ def _in_range(changed: Tensor, images: Tensor) -> Tensor:
 
 _KINDS: dict[str, Callable[[Tensor, Change], Tensor]] = {
     "shift": _shift,
-    "blur": _blur,
+    "slant": _slant,
+    "blur": lambda x, change: blurred(x, change.strength),
     "noise": lambda x, change: _in_range(x + change.strength * _grain(x.shape[1:], x.device), x),
     "darker": lambda x, change: _in_range(x - change.strength, x),
     "brighter": lambda x, change: _in_range(x + change.strength, x),

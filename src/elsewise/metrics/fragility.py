@@ -21,7 +21,7 @@ NO_HARMLESS_CHANGE = (
 
 
 def can_tell_noise(changes: tuple[Change, ...]) -> bool:
-    return any(change.kind in ("shift", "blur", "noise") for change in changes)
+    return any(change.shifts or change.kind in ("blur", "noise") for change in changes)
 
 
 def lead(logits: Tensor, wanted: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from elsewise.metrics.fragility import Check, lead
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network
+from elsewise.nets.rows import in_turn
 from elsewise.nets.survey import Survey
 
 FEWEST_TRIED, MOST_TRIED = 20, 512
@@ -31,7 +32,8 @@ def find_harmless(
     """
     size = images.layout.shape[1:]
     pixels = 2**21 if network.device.type == "cpu" else 2**23
-    places = _balanced(survey.predicted)[
+    # With the classes in turn, so that a change that harms a rare one shows.
+    places = in_turn(survey.predicted)[
         : max(FEWEST_TRIED, int(min(MOST_TRIED, pixels / math.prod(size), passes / PASSES_AN_IMAGE)))
     ]
     rows, classes = survey.rows[places], torch.from_numpy(survey.predicted[places])
@@ -48,7 +50,7 @@ def find_harmless(
 
     def survived(change: Change) -> bool:
         flipped = torch.zeros_like(members)
-        most = len(clear) * (MOST_FLIPPED_BY_A_SHIFT if change.kind == "shift" else MOST_FLIPPED)
+        most = len(clear) * (MOST_FLIPPED_BY_A_SHIFT if change.shifts else MOST_FLIPPED)
         for part in images.chunks(clear, min(network.batch_size, max(4, len(clear) // 4))):
             flipped += classes[part][~(leads(part, change) > 0)].bincount(minlength=len(members))
             if flipped.sum() > most or (flipped > 1 + MOST_FLIPPED_IN_A_CLASS * members).any():
@@ -56,13 +58,6 @@ def find_harmless(
         return True
 
     return tuple(filter(None, (next(filter(survived, ladder), None) for ladder in ladders(size))))
-
-
-def _balanced(predicted: np.ndarray) -> np.ndarray:
-    """Return places in `predicted` with the classes in turn, so that a change that harms a rare one shows."""
-    by_class = np.argsort(predicted, kind="stable")
-    turn = np.arange(len(predicted)) - np.searchsorted(predicted[by_class], predicted[by_class])
-    return by_class[np.lexsort((by_class, turn))]
 
 
 def _clear(leads: Tensor, members: Tensor) -> np.ndarray:

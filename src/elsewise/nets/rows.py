@@ -43,3 +43,10 @@ def joined(answers: Sequence[Answer]) -> Answer:
         elif type(values[0]) is type(answers[0]):
             parts[field.name] = joined(values)
     return replace(answers[0], **parts)
+
+
+def in_turn(classes: np.ndarray) -> np.ndarray:
+    """Return the places in `classes` in an order that takes one of each class, then another of each, and so on."""
+    by_class = np.argsort(classes, kind="stable")
+    turn = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
+    return by_class[np.lexsort((by_class, turn))]

@@ -23,17 +23,14 @@ class RegionsRun:
     def __init__(
         self, sitting: Sitting, atlas: Path, names: Path | None, fitted_on: str | None, count: int | None, context: Any
     ) -> None:
-        maps, opened, progress = sitting.explainer, open_atlas(atlas, names), Progress()
+        maps, opened = sitting.explainer, open_atlas(atlas, names)
         check_space(opened, sitting.images)
         self.subjects, self.held_out, refits = sitting.images.subjects, False, None
         if fitted_on is not None:
-            fitting, count, refits = maps.opened(fitted_on), count or DEFAULT_REFITS, []
+            fitting = maps.opened(fitted_on)
             _check_same(fitting, maps.fitted, fitted_on)
             self.held_out = _nobody_in_both(fitting, sitting.images)
-            with progress.task("Refitting") as show:
-                for refit in maps.refits(fitting, count, context=context):
-                    refits.append(refit)
-                    show(len(refits) / count, "")
+            refits = maps.refits(fitting, count or DEFAULT_REFITS, context=context)
         self.tally = RegionTally(opened, maps, refits)
 
     def add(self, answer: MapAnswer) -> None:

@@ -1,0 +1,121 @@
+"""Bending each scan onto the cohort's own template, which tells its shape from its brightness."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from elsewise.maps.morphometry.fields import chained, inverse, sampled
+from elsewise.maps.resampling import resize
+from elsewise.metrics.changes import blurred
+
+MOST_WORKING_VOXELS = 280_000
+CELL = 2  # Working voxels between the points of a field.
+STIFFNESS = 0.2  # Against the mean pull of the template's edges.
+# How far off an edge may still be in each round, in that level's voxels. A larger misfit is taken for a lesion.
+ROUGH_ROUNDS, FINE_ROUNDS = (2.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5), (0.7, 0.5, 0.4, 0.3, 0.3)
+STRIDE = 1.6  # Longer than a plain step, which overrates how hard the edges pull.
+MOST_RECALLED = 128
+GAIN_BLUR = 3.5  # In cells.
+
+
+def working_grid(size: Sequence[int]) -> tuple[int, ...]:
+    """Return the grid that scans are measured on: their own, or a coarser one if they are large."""
+    # By a whole number, so that every voxel is blurred alike.
+    shrink = math.ceil((math.prod(size) / MOST_WORKING_VOXELS) ** (1 / 3))
+    return tuple(max(min(cells, 16), cells // shrink) for cells in size)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A scan, sampled through `field`, is about `gain` times the template."""
+
+    field: Tensor
+    gain: Tensor
+
+    def __getitem__(self, rows: Any) -> "Pose":
+        return Pose(self.field[rows].float(), self.gain[rows].float())
+
+    @classmethod
+    def joined(cls, poses: Sequence["Pose"]) -> "Pose":
+        return cls(torch.cat([pose.field for pose in poses]), torch.cat([pose.gain for pose in poses]))
+
+
+class Registrar:
+    """Fits smooth fields by Gauss-Newton steps, with weights that leave lesions out."""
+
+    def __init__(self, template: Tensor) -> None:
+        self.template, self.working = template, template.shape[2:]
+        self.grid = [math.ceil(cells / CELL) for cells in self.working]
+        self.rough = _Level(blurred(resize(template, self.grid), 0.5), self.grid)
+        self.fine = _Level(template, self.grid)
+        self._recent: dict[bytes, Pose] = {}
+
+    @property
+    def support(self) -> Tensor:
+        """How well the template's edges hold each point of a field, from 0 to 1."""
+        return self.fine.support
+
+    def __call__(self, scans: Tensor) -> Pose:
+        scans = resize(scans.detach(), self.working)
+        pose = Pose(scans.new_zeros(len(scans), 3, *self.grid), scans.new_ones(*scans.shape[:2], *self.grid))
+        small = blurred(resize(scans, self.rough.size), 0.5)
+        for level, images, rounds in ((self.rough, small, ROUGH_ROUNDS), (self.fine, scans, FINE_ROUNDS)):
+            for slack in rounds:
+                pose = level.improved(images, pose, slack)
+        return pose
+
+    def recalled(self, scans: Tensor) -> Pose:
+        """The same, for scans that may be asked about again: for another target, or by another refit."""
+        poses = []
+        for scan in scans.detach():
+            key = hashlib.sha1(scan.cpu().contiguous().numpy(), usedforsecurity=False).digest()
+            poses.append(self._recent.pop(key, None) or self(scan[None]))
+            self._recent[key] = poses[-1]
+            if len(self._recent) > MOST_RECALLED:
+                del self._recent[next(iter(self._recent))]
+        return Pose.joined(poses)
+
+
+class _Level:
+    def __init__(self, template: Tensor, grid: Sequence[int]) -> None:
+        self.template, self.size, self.grid = template, template.shape[2:], grid
+        self.sides = template.new_tensor(self.size).view(3, 1, 1, 1)
+        self.slopes = torch.stack(torch.gradient(template[0], dim=(1, 2, 3)), 1)  # By channel, then by axis.
+        self.steepness = self.slopes.square().sum(1)
+        self.pull = resize(torch.einsum("ca...,cb...->ab...", self.slopes, self.slopes), grid)
+        trace = self.pull.diagonal().sum(-1)
+        self.stiffness = STIFFNESS * float(trace.square().sum() / (trace.sum() + 1e-12)) + 1e-12
+        self.support = trace / (trace + self.stiffness)
+        stiff = self.pull.permute(2, 3, 4, 0, 1) + self.stiffness * torch.eye(3, device=template.device)
+        self.give = torch.linalg.inv(stiff).permute(3, 4, 0, 1, 2).contiguous()
+        self.inside = template.abs() / (template.abs().sum() + 1e-12)
+        self.brightness = blurred(resize(template.square(), grid), GAIN_BLUR) + 1e-4 * template.square().mean() + 1e-12
+
+    def improved(self, scans: Tensor, pose: Pose, slack: float) -> Pose:
+        misfit = sampled(scans, pose.field).addcmul_(resize(pose.gain, self.size), self.template, value=-1)
+        usual = (misfit.abs() * self.inside).sum((1, 2, 3, 4), keepdim=True)
+        allowed = (4 * usual).square() + (2 * slack) ** 2 * self.steepness + 1e-12
+        misfit *= (allowed / misfit.square().add_(allowed)).square_()
+        force = resize((misfit[:, :, None] * self.slopes).sum(1), self.grid)
+        voxels = pose.field * self.sides
+        wanted = (self.pull * voxels[:, None]).sum(2) - STRIDE * force
+        for _ in range(3):  # Each point gives way to its edges and to its neighbours.
+            voxels = (self.give * (wanted + self.stiffness * blurred(voxels, 1.0))[:, None]).sum(2)
+        brighter = blurred(resize(misfit * self.template, self.grid), GAIN_BLUR) / self.brightness
+        return Pose(voxels / self.sides, pose.gain + brighter)
+
+
+def build_template(scans: Tensor, rounds: int = 3) -> Tensor:
+    """Return the median of some scans once they are bent onto it, in their mean shape."""
+    template = scans.median(0, keepdim=True).values
+    for _ in range(rounds):
+        registrar = Registrar(template)
+        fields = torch.cat([registrar(part).field for part in scans.split(2)])
+        back = inverse(fields.mean(0, keepdim=True)).expand_as(fields)
+        template = sampled(scans, chained(back, fields)).median(0, keepdim=True).values
+    return template
