@@ -9,12 +9,13 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 from elsewise.files.scans import Scan
 from elsewise.mri.head import Head, UnusableScanError
-from elsewise.mri.resampling import blurred, moved, sampled
+from elsewise.mri.resampling import blurred, moved, resampled, sampled
 from elsewise.mri.template import CENTRE, Probes, polynomials, probes
 
 # Where the centre of the top of a head falls in the template.
@@ -55,7 +56,7 @@ class Level:
 
 
 SEARCH = Level(blur=4.0, count=2000, steps=25, gain_degree=1, rim=6.0)
-MIDDLE = Level(blur=2.5, count=8000, steps=25, gain_degree=1)
+MIDDLE = Level(blur=2.5, count=8000, steps=25, gain_degree=2)
 FINE = Level(blur=1.5, count=20000, steps=15, gain_degree=2)
 # The last steps leave the rim out. Thick slices blur the scalp into it and atrophy widens it, which both shift the fit.
 INNER = Level(blur=FINE.blur, count=40000, steps=20, gain_degree=3, rim=0.0)
@@ -64,10 +65,11 @@ BENDING = Level(blur=1.5, count=25000, steps=12, gain_degree=2)
 
 def register(head: Head) -> np.ndarray:
     """Return the affine matrix from the scan's millimetres to MNI152's. It never mirrors."""
-    scan = _blurred(head.scan, SEARCH.blur)
+    flat = _flattened(head.scan)
+    scan = _blurred(flat, SEARCH.blur)
     starts = (_start(head.centre, turn, size) for turn in START_TURNS for size in START_SIZES)
     fits = sorted((_refined(scan, start, SEARCH, SIMILAR) for start in starts), key=lambda fit: -fit[0])
-    scan = _blurred(head.scan, MIDDLE.blur)
+    scan = _blurred(flat, MIDDLE.blur)
     _, best = max((_refined(scan, start, MIDDLE, AFFINE) for _, start in fits[:3]), key=lambda fit: fit[0])
     scan = _blurred(head.scan, FINE.blur)
     for level in (FINE, INNER):
@@ -124,7 +126,7 @@ class _Comparison:
         inside = np.isfinite(seen)
         if inside.mean() < 0.5 or np.ptp(seen[inside]) == 0:
             return 0.0
-        pair, smooth = np.column_stack([seen, self.values])[inside], self.smooth[inside, :4]
+        pair, smooth = np.column_stack([seen, self.values])[inside], self.smooth[inside, :10]
         gain = smooth @ _least_squares(smooth * pair[:, 1:], pair[:, 0], np.ones(len(pair)))
         pair[:, 0] /= np.maximum(gain, 0.3 * np.abs(gain).mean())
         return float(np.corrcoef(pair.T)[0, 1])
@@ -156,6 +158,20 @@ def _start(centre: np.ndarray, degrees: tuple[int, ...], size: float) -> np.ndar
     start[:3, :3] = size * Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
     start[:3, 3] = centre - size * (CAP_CENTRE - CENTRE) - start[:3, :3] @ CENTRE
     return start
+
+
+def _flattened(scan: Scan) -> Scan:
+    """Return a head divided by the mean of the tissue around each voxel.
+
+    Many coils leave the middle of a head far darker than its surface. A coarse fit cannot allow for that itself,
+    since a gain that falls outwards would explain the brain's edge away.
+    """
+    tissue = scan.values > 0.1
+    total, share = (
+        ndimage.gaussian_filter(part[::3, ::3, ::3], 7) for part in (np.where(tissue, scan.values, 0), tissue * 1.0)
+    )
+    mean = Scan((total + 1e-3) / (share + 1e-3), scan.affine @ np.diag([3, 3, 3, 1]))
+    return Scan(0.7 * scan.values / resampled(mean, scan.grid, outside=1).values, scan.affine)
 
 
 def _blurred(scan: Scan, millimetres: float) -> Scan:
