@@ -201,3 +201,27 @@ def test_names_stay_text(tables, tmp_path):
 def test_the_fit_records_who_is_in_each_class(fitted):
     age, sex = fitted.fitted.record["covariates"]["columns"]
     assert [entry["mean"] for entry in age["classes"]] == [62, 77] and age["differs"] and not sex["differs"]
+
+
+def test_the_command_writes_what_python_returns(cli, study, fitted, read, tmp_path):
+    folder, out = study[0], tmp_path / "out"
+    fitted.save(tmp_path / "maps")
+    command = ["maps", "explain", f"{folder}/net.py:build", folder / "test.csv", "--using", tmp_path / "maps"]
+    command += ["--to", "CN", "--out", out, "--no-decisive", "--atlas-names", folder / "atlas.txt"]
+    assert "Give --atlas too" in cli(*command, bad=True)
+    assert "not a label image" in cli(*command, "--atlas", folder / "0.nii", bad=True)
+    command += ["--atlas", folder / "atlas.nii.gz", "--refits", 5]
+    assert "--fitted-on" in cli(*command, bad=True)
+    assert "are not the 40" in cli(*command, "--fitted-on", folder / "test.csv", bad=True)
+    assert not out.exists()
+
+    summary = cli(*command, "--fitted-on", folder / "train.csv")["regions"]
+    refits = fitted.refits(folder / "train.csv", 5, progress=False)
+    tables = read(fitted.explain(folder / "test.csv", "CN"), refits=refits, held_out=True, decisive=False)
+    (direction,) = summary["directions"]
+    assert summary["held_out"] and (direction["subjects"], direction["scans"]) == (3, 4)
+    assert direction["largest"][0]["region"] == READ and direction["largest"][0]["mean_low"] > 0
+    figures = ["mean", "mean_low", "share"]
+    np.testing.assert_allclose(pd.read_csv(out / "regions_group.csv")[figures], tables.group[figures], atol=1e-4)
+    page = (out / "report.html").read_text("utf-8")
+    assert 'data-test="intervals"' in page and "Age differs" in page

@@ -25,6 +25,10 @@ def explain(
     path: Annotated[
         int | None, Option(min=2, max=50, help="Also draw the path along --to CN,MCI,AD, in so many frames a leg.")
     ] = None,
+    atlas: Annotated[Path | None, Option(help="A label image, for tables of the change in each region.")] = None,
+    atlas_names: Annotated[Path | None, Option(help="The file that names the atlas's regions.")] = None,
+    fitted_on: Annotated[str | None, Option(help="The fit's images, to refit on for the regions' intervals.")] = None,
+    refits: Annotated[int | None, Option(min=5, max=200, help="How often to refit. The default is 20.")] = None,
     overwrite: Overwrite = False,
     context: Columns = None,
 ) -> Outcome:
@@ -32,7 +36,11 @@ def explain(
     if within is not None and outside is not None:
         raise InputError("Both --within and --outside were given. Give one mask.")
     mask = within if outside is None else outside
-    check_folder(out, overwrite, [images, model.weights, using, mask])
+    if atlas is None and (atlas_names or fitted_on or refits):
+        raise InputError("--atlas-names, --fitted-on and --refits are for the tables of regions. Give --atlas too.")
+    if refits and fitted_on is None:
+        raise InputError("--refits needs the images of the fit. Name them with --fitted-on.")
+    check_folder(out, overwrite, [images, model.weights, using, mask, atlas, atlas_names, fitted_on])
 
     from elsewise.cli.loading import explainer_for
     from elsewise.core.progress import Progress
@@ -48,13 +56,22 @@ def explain(
     sitting_down = maps.sitting(images, context, size=model.sides, within=mask, inverted=outside is not None)
     with sitting_down as sitting, new_folder(out, overwrite) as draft:
         questions = maps.questions(target, len(sitting.images))
+        regions = None
+        if atlas:
+            from elsewise.report.regions_command import RegionsRun
+
+            regions = RegionsRun(sitting, atlas, atlas_names, fitted_on, refits, context)
         with Progress().task("Explaining") as show:
             for answer in sitting.answers(questions):
                 answer = maps.decisive(answer) if decisive else answer
                 tally.add(answer)
+                if regions:
+                    regions.add(answer)
                 rows += write_answers(answer, draft, several_each=len(questions) > len(sitting.images))
                 show(len(rows) / len(questions), "")
         summary: dict[str, Any] = tally.summary() | {"answers": rows}
+        if regions:
+            summary["regions"] = regions.write(draft)
         if path:
             summary["paths"] = write_paths(sitting, [*stops, target], path, tally, draft)
         write_report(summary, tally, draft)

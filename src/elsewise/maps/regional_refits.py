@@ -19,7 +19,7 @@ def checked_refits(refits: Any, maps: CounterfactualMaps) -> list[Counterfactual
     if refits is None:
         return []
     cure = "Pass maps.refits(images), with the images that the maps were fitted on."
-    given = list(refits) if isinstance(refits, Iterable) else [None]
+    given: list[Any] = list(refits) if isinstance(refits, Iterable) else [refits]
     if not all(isinstance(refit, CounterfactualMaps) for refit in given):
         raise InputError(f"refits= takes explainers that were fitted again on resampled subjects. {cure}")
     if len(given) < FEWEST_REFITS:

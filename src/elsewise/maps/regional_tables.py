@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from elsewise.mri.regions_intervals import FEWEST_REFITS, FEWEST_SUBJECTS, LEVEL
 
 # What is measured in each region, in the order of the first axis of a row's values.
 MEASURES = ("mean", "share", "decisive_mean", "decisive_share")
-MOST_SUMMARISED = 20
+# How many regions a summary takes by their share, and by their mean.
+LARGEST, STRONGEST, LEAST_SHARE = 15, 8, 0.0005
 NO_REFITS = (
     "There are no intervals. One fitted model makes subjects agree by construction, so the spread between subjects "
     "would give far too narrow ones. Give --fitted-on (refits=maps.refits(images) in Python)."
@@ -75,7 +77,7 @@ def tables_of(rows: list[Row], atlas: Atlas, decisive: bool, held_out: bool, rem
             entry |= _digest(group, channels, refits)
         directions.append(entry)
     summary = {
-        "atlas": atlas.title,
+        "atlas": Path(atlas.title).name,
         "regions": len(atlas.labels),
         "refits": refits,
         "held_out": held_out,
@@ -107,7 +109,7 @@ def _group(
     """Return one direction's table, the regions with the largest share first."""
     values, refitted = np.stack([row.values for row in rows]), np.stack([row.refitted for row in rows])
     group = estimate(values, refitted, [row.person for row in rows], held_out)
-    looks = max(1, np.count_nonzero(group.subjects[0]))
+    looks = int(np.count_nonzero(group.subjects[0])) or 1
     margin, at_once = group.margin(), group.margin(looks)
     table = regions.assign(subjects=group.subjects[0].ravel(), left_out=left_out)
     for k, name in enumerate(measures):
@@ -125,8 +127,11 @@ def _group(
 def _digest(group: pd.DataFrame, channels: int, refits: int) -> dict[str, Any]:
     """Return the largest regions of one direction as plain data, where a missing value is None."""
 
-    def largest(by: str) -> list[dict[str, Any]]:
-        rows = group[group[by] > 0].nlargest(MOST_SUMMARISED, by).drop(columns=["from_class", "to_class", "left_out"])
+    def largest(kind: str) -> list[dict[str, Any]]:
+        rows = group[group[f"{kind}share"] >= LEAST_SHARE].sort_values(f"{kind}share", ascending=False, kind="stable")
+        # A small region has a small share however much it changes.
+        strongest = rows.index.isin(rows[f"{kind}mean"].abs().nlargest(STRONGEST).index)
+        rows = rows[strongest | (np.arange(len(rows)) < LARGEST)].drop(columns=["from_class", "to_class", "left_out"])
         return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
     needs = f"An interval needs {FEWEST_SUBJECTS} subjects, and {FEWEST_REFITS} refits that hold both classes."
@@ -134,6 +139,6 @@ def _digest(group: pd.DataFrame, channels: int, refits: int) -> dict[str, Any]:
         "share_in_no_region": max(0.0, 1 - float(group["share"].sum()) / channels),
         "clear": None if group["clear"].isna().all() else int(group["clear"].sum()),
         "no_interval": needs if refits and group["mean_low"].isna().all() else None,
-        "largest": largest("share"),
-        "largest_decisive": largest("decisive_share") if "decisive_share" in group else [],
+        "largest": largest(""),
+        "largest_decisive": largest("decisive_") if "decisive_share" in group else [],
     }
