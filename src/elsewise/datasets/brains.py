@@ -11,6 +11,7 @@ from torch import Tensor
 
 from elsewise.datasets.anatomy import Anatomy
 from elsewise.maps.resampling import resize
+from elsewise.metrics.correlation import ncc
 
 CENTRE, HALF_BOX = (0.0, -18.0, 8.0), (84.0, 98.0, 84.0)
 # Gaussian bumps in the right hemisphere: a centre and three radii.
@@ -19,6 +20,7 @@ TEMPORAL_CORTEX = (55.0, -40.0, 5.0), (14.0, 25.0, 22.0)
 PARIETAL_CORTEX = (35.0, -55.0, 50.0), (20.0, 20.0, 18.0)
 VENTRICLES = (0.0, -15.0, 15.0), (24.0, 40.0, 16.0)
 SCAN_NOISE = 0.02
+BRAIN = 0.05  # A brighter voxel holds some brain.
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,22 @@ class Brains:
                 scan *= 1 + SCAN_NOISE * _normal(np.random.default_rng([subject, stage, 1]), *scan.shape)
         return scans.clamp_(0, 1)
 
+    def atlas(self) -> tuple[Tensor, dict[int, str]]:
+        """Return a label image of the places that the diseases strike, on each side, and the labels' names."""
+        places = F.avg_pool3d(self._places, self._finer)
+        bumps = {
+            "ventricles": VENTRICLES,
+            "parietal": PARIETAL_CORTEX,
+            "temporal": TEMPORAL_CORTEX,
+            "hippocampus": HIPPOCAMPUS,
+        }
+        region = torch.zeros(self.shape)
+        for number, bump in enumerate(bumps.values(), 1):
+            region[_squared_distance([places[0].abs(), *places[1:]], *bump) < 1.5] = number
+        labels = (2 * region + 1 + (places[0] > 0)) * (self.anatomy.at(places, self.anatomy.t1)[0] > 0)
+        names = [f"{side} {name}" for name in ("rest", *bumps) for side in ("left", "right")]
+        return labels, dict(enumerate(names, 1))
+
     @property
     def _finer(self) -> int:
         """Large voxels are means of smaller ones, as a scanner's are."""
@@ -127,6 +145,11 @@ class Brains:
             if depth:
                 t1 *= 1 - 0.5 * depth * ((radius - _squared_distance(places, centre, (1, 1, 1)).sqrt()) / 2.5).sigmoid()
         return t1 * gain
+
+
+def true_maps_ncc(maps: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """Return each map's correlation, inside the brain, with the change between two scans that have no noise."""
+    return ncc(maps, after - before, within=torch.maximum(before, after) > BRAIN)
 
 
 def _normal(random: np.random.Generator, *shape: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Drawing counterfactuals, and checking each on the user's own model in full precision."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +17,7 @@ from elsewise.nets.context import Context
 
 REFINING_STEPS = 8
 REFINING_RATE = 0.12
-STRENGTHS = (1.3, 1.8, 2.5)  # How many times the difference between two classes a measured edit may go.
+RESCALINGS, GROWTH = 4, 1.26  # So a measured edit goes at most 2.5 times the difference between two classes.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,9 @@ class Drawn:
             ours[rows[chosen]] = theirs[chosen]
 
 
+Retry = Callable[[Tensor, Tensor], Drawn]  # Tries some rows under other labels, and keeps what they do better.
+
+
 def finished(editor: Editor, asked: Asked, change: Tensor) -> Drawn:
     """Apply a change that is in the inputs' own values, as it could be stored, and check the result."""
     edited = asked.inputs + asked.confined(change.nan_to_num(0, 0, 0))
@@ -91,11 +95,13 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
         drawn.grades.masked_fill(unchanged | (already & drawn.grades.bool()), FIRM),
     )
 
-    def retried(rows: Tensor, labels: Tensor) -> Tensor:
-        """Keep what these labels do better, and say which rows still fall short."""
+    def edited(rows: Tensor, labels: Tensor) -> Tensor:
+        return unit[rows] + asked[rows].confined(change_of(rows, labels))
+
+    def retried(rows: Tensor, labels: Tensor) -> Drawn:
         again = finished(editor, asked[rows], change_of(rows, labels) * values.span(unit))
         drawn.adopt(rows, again, again.grades > drawn.grades[rows])
-        return again.grades != FIRM
+        return again
 
     # For a miss, adjust the label that the generator is given. Adjusting pixels would find noise instead, and so
     # would following the gradient of the harmless changes.
@@ -103,23 +109,52 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
     if isinstance(editor.generator, MorphGenerator):
         # A mixture stays as it is, so that a path between stages moves evenly.
         rows = rows[labels[rows].amax(1) == 1]
-        for strength in STRENGTHS:
-            rows = rows[retried(rows, strength * labels[rows])] if len(rows) else rows
-        return before, drawn
-    labels = labels[rows]
-    for steps_left in range(REFINING_STEPS if editor.recipe.sees_target else 0, 0, -1):
+        _rescale(editor, asked, rows, labels[rows], before[rows], drawn.scores[rows], retried)
+    elif editor.recipe.sees_target:
+        _nudge(editor, asked, rows, labels[rows], edited, retried)
+    return before, drawn
+
+
+def _rescale(
+    editor: Editor, asked: Asked, rows: Tensor, labels: Tensor, before: Tensor, after: Tensor, retried: Retry
+) -> None:
+    """Go further while the input's own class is the target's rival, and less far once a class beyond it is."""
+    logits = editor.network.reading.logits
+    low, strength = torch.zeros_like(labels[:, 0]), torch.ones_like(labels[:, 0])
+    high, own = torch.full_like(low, torch.inf), logits(before).argmax(1)
+    for _ in range(RESCALINGS):
         if not len(rows):
             break
-        some = asked[rows]
+        short = logits(after).masked_fill(asked.wanted[rows], -torch.inf).argmax(1) == own
+        low, high = strength.where(short, low), high.where(short, strength)
+        strength = torch.minimum(GROWTH * strength, ((low + high) / 2).maximum(high / GROWTH**2))
+        again = retried(rows, strength[:, None] * labels)
+        left = again.grades != FIRM
+        rows, labels, own, low, high, strength, after = (
+            values[left] for values in (rows, labels, own, low, high, strength, again.scores)
+        )
+
+
+def _nudge(
+    editor: Editor,
+    asked: Asked,
+    rows: Tensor,
+    labels: Tensor,
+    edited: Callable[[Tensor, Tensor], Tensor],
+    retried: Retry,
+) -> None:
+    """Follow the gradient of the target's lead."""
+    for steps_left in range(REFINING_STEPS, 0, -1):
+        if not len(rows):
+            break
         with torch.enable_grad():
-            edited = unit[rows] + some.confined(change_of(rows, labels.requires_grad_()))
-            behind = -lead(editor.logits(edited.clamp(0, 1), some.context), some.wanted)
+            images = edited(rows, labels.requires_grad_()).clamp(0, 1)
+            behind = -lead(editor.logits(images, asked.context[rows]), asked.wanted[rows])
             slope = torch.autograd.grad(behind.sum(), labels)[0].nan_to_num(0, 0, 0)
         # Give up where even a slope several times as steep would not do it in the steps that are left.
         hopeful = behind < 4 * steps_left * REFINING_RATE * slope.norm(dim=1)
         rows, labels = rows[hopeful], (labels.detach() - REFINING_RATE * F.normalize(slope, dim=1))[hopeful]
         if not len(rows):
             break
-        short = retried(rows, labels)
-        rows, labels = rows[short], labels[short]
-    return before, drawn
+        left = retried(rows, labels).grades != FIRM
+        rows, labels = rows[left], labels[left]

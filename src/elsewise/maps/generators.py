@@ -17,6 +17,7 @@ from elsewise.nets.network import Network
 
 GOOD_VALIDITY, SERVING_VALIDITY = 0.9, 0.75
 MOST_UNREALISM = 0.7
+LEAST_HEEDED = 0.6  # Below it, the measurement has missed whatever the classifier goes by.
 
 
 def find_generator(
@@ -46,7 +47,8 @@ def find_generator(
 
 def _outdoes(marks: Marks, measured: Measured) -> bool:
     """A trained network has learnt to please the classifier, and a measurement has not, so it must win clearly."""
-    return marks.validity * (1 if marks.unrealism <= MOST_UNREALISM else 0.5) > measured.validity + 0.1
+    may_be_noise = marks.unrealism > MOST_UNREALISM
+    return marks.validity > measured.validity + 0.1 and not (may_be_noise and measured.heeded > LEAST_HEEDED)
 
 
 def _measured_record(measured: Measured) -> dict[str, Any]:

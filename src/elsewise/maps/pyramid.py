@@ -25,6 +25,7 @@ class Pyramid:
     widths: tuple[int, ...] = (24, 48, 64)
     volume_widths: tuple[int, ...] = (8, 16, 32)
     heads: tuple[str, ...] = ("warp", "add", "repaint")
+    volume_heads: tuple[str, ...] | None = None  # In place of `heads`, for volumes.
 
     def build(self, blueprint: Blueprint) -> nn.Module:
         return PyramidGenerator(self, blueprint)
@@ -52,7 +53,8 @@ class PyramidGenerator(nn.Module):
         )
         self.up = nn.ModuleList(Level(blueprint, width, grid, code) for width, grid in zip(widths, grids))
         self.narrow = nn.ModuleList(blueprint.conv(wide, narrow) for narrow, wide in pairwise(widths))
-        self.heads = Heads(blueprint, design.heads, widths[0])
+        heads = design.heads if blueprint.dims == 2 else design.volume_heads or design.heads
+        self.heads = Heads(blueprint, heads, widths[0])
 
     def calibrate(self, taps: Sequence[Tensor]) -> None:
         """Scale the taps, which differ in size by orders of magnitude. A wide one would also learn too fast."""

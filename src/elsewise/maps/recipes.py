@@ -98,7 +98,7 @@ class Recipe:
 
 FAST = Recipe(
     "fast",
-    Pyramid(),
+    Pyramid(volume_heads=("warp", "add")),  # Repainting a volume draws a chequered pattern.
     ClassCritic(),
     Weights(l1=1.8, critic=1.0, adversarial=1.0, classification=0.1, referee=1.9, analogy=0.5, own_class=1.0),
     rate=2e-3,

@@ -94,7 +94,7 @@ class MorphGenerator(nn.Module):
         gain = resize(sampled(pose.gain, back), size)
         normal = gain * sampled(portrait, back, size)
         images = images.lerp(normal, sampled(healed, back, size))
-        motion, shade = -sampled(field, onwards), sampled(shade, onwards, size)
+        motion, shade = -sampled(field, onwards), gain * sampled(shade, onwards, size)
         if portrait.shape[2:] == size:
             return moved(images, motion) + shade
         # Large voxels hide where an edge lies within them. The portrait knows, so it moves what is normal.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from elsewise.maps.morphometry.register import Register, find_norms, find_poses,
 from elsewise.maps.morphometry.registration import Registrar
 from elsewise.maps.orders import Order
 from elsewise.maps.pool import Pool
-from elsewise.metrics.fragility import FIRM
+from elsewise.metrics.fragility import FIRM, lead
 from elsewise.nets.devices import CPU
 from elsewise.nets.network import Network
 from elsewise.nets.team import ALONE
@@ -26,6 +27,7 @@ from elsewise.nets.team import ALONE
 SHORTEST_SIDE, MOST_CLASSES = 12, 12
 FEWEST_SCANS, MOST_SCANS = 20, 2000
 FEWEST_TRIED, PASSES_A_TRY = 8, 7
+LEAST_GAIN = 0.05  # Of the way to the border between the classes.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Measured:
     scans: int
     tried: int
     validity: float
+    heeded: float  # The share of the maps that moved the classifier towards their target, if not all the way.
 
 
 def measure_cohort(network: Network, pool: Pool, order: Order, passes: float, progress: Progress) -> Measured | None:
@@ -64,8 +67,8 @@ def measure_cohort(network: Network, pool: Pool, order: Order, passes: float, pr
     known = torch.tensor(pool.known, device=network.device)
     editor = Editor(network, generator.to(network.device), order.recipe, pool.values, known, pool.harmless)
     tried = int(min(len(pool.held_out), max(FEWEST_TRIED, team.agreed(passes) * team.size / PASSES_A_TRY)))
-    valid = sum(team.everyones(sum(_holds(editor, pool, place) for place in team.share(range(tried)))))
-    return Measured(generator.cpu(), len(rows), tried, valid / tried)
+    outcomes = chain.from_iterable(team.everyones([_tried(editor, pool, place) for place in team.share(range(tried))]))
+    return Measured(generator.cpu(), len(rows), tried, *np.mean(list(outcomes), 0).tolist())
 
 
 def remeasured(
@@ -81,10 +84,12 @@ def remeasured(
         yield MorphGenerator(norms, estimate(register, places, classes[places], seed + number))
 
 
-def _holds(editor: Editor, pool: Pool, place: int) -> bool:
-    """Say whether a held-out scan reaches another class as a user's question would."""
+def _tried(editor: Editor, pool: Pool, place: int) -> tuple[bool, bool]:
+    """Ask for a held-out scan in another class, as a user would. Say whether it got there, and whether nearer."""
     rows, own, device = pool.held_out[place : place + 1], pool.held_out_classes[place], editor.network.device
     others = [target for target in pool.targets if target != own] or [own]
     weights = F.one_hot(editor.known[[others[place % len(others)]]], editor.network.reading.classes).float()
     asked = Asked(pool.images.read(rows).to(device), pool.context[rows], weights, False, None)
-    return bool(draw(editor, asked)[1].grades == FIRM)
+    before, drawn = draw(editor, asked)
+    leads = [lead(editor.network.reading.logits(scores), asked.wanted) for scores in (before, drawn.scores)]
+    return bool(drawn.grades == FIRM), bool(leads[1] > leads[0] + LEAST_GAIN * leads[0].abs())
