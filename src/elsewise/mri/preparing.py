@@ -13,6 +13,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from elsewise.core.errors import InputError, brief, listing
+from elsewise.core.interrupts import deferred_interrupts
 from elsewise.core.progress import Progress
 from elsewise.core.storage import as_json
 from elsewise.core.version import VERSION
@@ -119,7 +120,8 @@ def prepare_all(
                 records[running[future]] = future.result()
                 show((len(records) - len(skipped)) / len(waiting), running[future])
     finally:
-        pool.shutdown(cancel_futures=True)
+        with deferred_interrupts():  # To leave while a thread is inside ITK would abort the process.
+            pool.shutdown(cancel_futures=True)
 
     twins = _twins(digests)
     rows = [_row(each, records[each.name], each.name in skipped, twins[each.name]) for each in sources]
