@@ -118,20 +118,22 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
 def _rescale(
     editor: Editor, asked: Asked, rows: Tensor, labels: Tensor, before: Tensor, after: Tensor, retried: Retry
 ) -> None:
-    """Go further while the input's own class is the target's rival, and less far once a class beyond it is."""
+    """Go further while the target gains on its rival, and less far once the rival is a class beyond it."""
     logits = editor.network.reading.logits
     low, strength = torch.zeros_like(labels[:, 0]), torch.ones_like(labels[:, 0])
-    high, own = torch.full_like(low, torch.inf), logits(before).argmax(1)
+    high = torch.full_like(low, torch.inf)
     for _ in range(RESCALINGS):
         if not len(rows):
             break
-        short = logits(after).masked_fill(asked.wanted[rows], -torch.inf).argmax(1) == own
+        wanted, gains = asked.wanted[rows], logits(after) - logits(before)
+        rival = logits(after).masked_fill(wanted, -torch.inf).argmax(1, keepdim=True)
+        short = gains[wanted] >= gains.gather(1, rival)[:, 0]
         low, high = strength.where(short, low), high.where(short, strength)
         strength = torch.minimum(GROWTH * strength, ((low + high) / 2).maximum(high / GROWTH**2))
         again = retried(rows, strength[:, None] * labels)
         left = again.grades != FIRM
-        rows, labels, own, low, high, strength, after = (
-            values[left] for values in (rows, labels, own, low, high, strength, again.scores)
+        rows, labels, before, low, high, strength, after = (
+            values[left] for values in (rows, labels, before, low, high, strength, again.scores)
         )
 
 

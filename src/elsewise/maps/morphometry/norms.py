@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from elsewise.maps.morphometry.fields import sampled
+from elsewise.maps.morphometry.fields import inverse, sampled
 from elsewise.maps.morphometry.lesions import spots
 from elsewise.maps.morphometry.registration import Pose, Registrar
 from elsewise.maps.resampling import resize
@@ -33,10 +33,14 @@ class Reading:
         return cls(*stack.split(stack.shape[1] // 2, 1))
 
 
-def departure(template: Tensor, scans: Tensor, pose: Pose) -> tuple[Tensor, Tensor]:
-    """Return the shade, and the same less the scanner's uneven gain."""
-    aligned = sampled(resize(scans, template.shape[2:]), pose.field)
-    return aligned - template, aligned - resize(pose.gain, template.shape[2:]) * template
+def departure(template: Tensor, portrait: Tensor, scans: Tensor, pose: Pose) -> tuple[Tensor, Tensor]:
+    """Return the shade, and the same less the scanner's uneven gain.
+
+    It is what the bent portrait leaves unexplained, so that an edit, which bends the portrait, counts nothing twice.
+    """
+    left = scans - sampled(portrait, inverse(pose.field), scans.shape[2:])
+    shade = sampled(resize(left, template.shape[2:]), pose.field)
+    return shade, shade - resize(pose.gain - 1, template.shape[2:]) * template
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class Norms:
         return Norms(self.template.to(device), self.portrait.to(device), self.usual.to(device))
 
     def read(self, scans: Tensor, pose: Pose) -> Reading:
-        shade, misfit = departure(self.template, scans, pose)
+        shade, misfit = departure(self.template, self.portrait, scans, pose)
         found = spots(misfit, self.usual)
         return Reading(shade, found * misfit, found)
 

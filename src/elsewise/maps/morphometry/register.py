@@ -59,11 +59,15 @@ def find_norms(pool: Pool, rows: np.ndarray, template: Tensor, poses: Pose) -> N
     """Complete a template from the first scans that were registered to it."""
     size = pool.images.layout.shape[1:]
     places = np.arange(min(len(rows), max(TEMPLATE_SCANS, min(96, PORTRAIT_VOXELS // math.prod(size)))))
-    parts = list(pool.images.chunks(places))
-    misfits = [departure(template, pool.read(rows[part], CPU), poses[part])[1] for part in parts]
-    usual = usual_misfit(torch.cat(misfits))
-    sitters = [(pool.read(rows[part], CPU), poses[part], spots(misfit, usual)) for part, misfit in zip(parts, misfits)]
-    return Norms(template, draw_portrait(template, size, sitters), usual)
+    batches = [(pool.read(rows[part], CPU), poses[part]) for part in pool.images.chunks(places)]
+
+    def misfits(portrait: Tensor) -> list[Tensor]:
+        return [departure(template, portrait, *batch)[1] for batch in batches]
+
+    rough = misfits(template)
+    usual = usual_misfit(torch.cat(rough))
+    portrait = draw_portrait(template, size, [(*batch, spots(misfit, usual)) for batch, misfit in zip(batches, rough)])
+    return Norms(template, portrait, usual_misfit(torch.cat(misfits(portrait))))
 
 
 class Register:
