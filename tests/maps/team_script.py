@@ -36,6 +36,27 @@ def problem(shape=(1, 16, 16)):
     return zoo.trained(lambda: zoo.Plain(dims=len(shape) - 1), images, labels, 15), images
 
 
+def aligned():
+    """Balls of one anatomy, of which every other has a dark patch on one side."""
+    random, ill = torch.Generator().manual_seed(0), torch.arange(25) % 2
+    radius = torch.stack(torch.meshgrid(*[torch.linspace(-1, 1, 14)] * 3, indexing="ij")).norm(dim=0)
+    scans = (radius < 0.85) * (0.8 + 0.02 * torch.randn(len(ill), 1, *radius.shape, generator=random))
+    scans[ill == 1, :, 3:7, 5:9, 5:9] -= 0.5
+    net = torch.nn.Sequential(torch.nn.Conv3d(1, 1, 2, 2), torch.nn.Flatten(), torch.nn.Linear(7**3, 2))
+    with torch.no_grad():
+        for values in net.parameters():
+            values.zero_()
+        net[0].weight += 1 / 8
+        net[2].weight[0].view(7, 7, 7)[2, 3, 3], net[2].bias[1] = 10, 5.5
+    return net, scans
+
+
+def measured():
+    net, scans = aligned()
+    maps = ew.CounterfactualMaps(net, device="cpu").fit(scans, steps=2, progress=False)
+    return maps.fitted.record, maps.explain(scans[:2], [1, 0]).maps
+
+
 def fitted(net, images, recipe="fast", **options):
     """Fit in float32, and return all that training changed."""
     with (
@@ -81,6 +102,7 @@ def in_step(number, happen):
 
 def main(folder, rank):
     found = {name: fitted(*problem(shape), recipe, steps=6)[1] for name, (recipe, shape) in CASES.items()}
+    found["measured"] = measured()
     net, images = problem()
 
     with joined_team("cpu") as team:

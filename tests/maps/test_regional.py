@@ -1,5 +1,6 @@
 import copy
 import csv
+import shutil
 from dataclasses import replace
 
 import nibabel as nib
@@ -10,7 +11,8 @@ import torch
 from torch import nn
 
 import elsewise as ew
-from elsewise.report.regions import tables_page, write_tables
+from elsewise.files.tables import read_table
+from elsewise.report.regions import tables_page
 
 # Stored LAS, so that the left of the brain has the high indices.
 SIZE, AFFINE = (16, 16, 16), np.array([[-4.0, 0, 0, 30], [0, 4, 0, -30], [0, 0, 4, -30], [0, 0, 0, 1]])
@@ -98,14 +100,12 @@ def answer(study, shifts):
 @pytest.fixture(scope="module")
 def read(study):
     folder = study[0]
-    return lambda answer, **options: ew.regions(
-        answer, folder / "atlas.nii.gz", folder / "atlas.txt", **{"subjects": folder / "test.csv"} | options
-    )
+    return lambda answer, **options: ew.regions(answer, folder / "atlas.nii.gz", folder / "atlas.txt", **options)
 
 
 @pytest.fixture(scope="module")
 def tables(read, answer, shifts):
-    return read(answer, refits=iter(shifts[1:]), held_out=True)
+    return read(answer, refits=iter(shifts[1:]))
 
 
 def test_each_subjects_figures_are_those_of_their_own_maps(tables, answer):
@@ -148,12 +148,13 @@ def test_without_refits_there_is_no_interval_and_misses_are_counted(read, answer
     assert rows.mean_low.isna().all() and rows.clear.isna().all() and (rows["mean"].abs() < 0.5).all()
     assert set(zip(rows.subjects, rows.left_out)) == {(2, 2)} and "decisive_mean" not in rows
     assert tables.summary["directions"][1]["left_out"] == {"fragile": 1, "not_found": 1}
+    assert "From CN to AD, the group holds only 2 of 4 scans" in tables.summary["remarks"][0]
     assert "by construction" in tables_page(tables)
 
 
 def test_each_mixture_is_a_direction_and_no_direction_is_no_error(read, study, shifts, answer):
     mixed = shifts[0].explain([study[0] / "40.nii", study[0] / "42.nii"], [[0.2, 0.8], [0, 1]])
-    assert set(read(mixed, decisive=False).group.to_class) == {"AD", "CN=0.2, AD=0.8"}
+    assert set(read(mixed, subjects=study[0] / "test.csv", decisive=False).group.to_class) == {"AD", "CN=0.2, AD=0.8"}
     nothing = read(answer[0], refits=shifts[1:])
     assert nothing.group.empty and "nothing to sum up" in tables_page(nothing)
 
@@ -179,7 +180,22 @@ def test_what_would_narrow_an_interval_is_refused_or_said(read, study, answer, s
         with pytest.raises(ew.InputError, match=message):
             read(answer, **options)
     with pytest.warns(UserWarning, match="another subject"):
-        read(answer, subjects=None, decisive=False)
+        read(replace(answer, subjects=None), decisive=False)
+
+
+def test_subjects_are_held_out_only_where_that_is_known(read, answer, shifts, tables):
+    assert tables.summary["held_out"] and answer[2:4].subjects == ["-s41", "-s41"]
+    for other in (replace(answer, subjects=["-S3"] * 16), replace(answer, subjects=None, files=None)):
+        assert not read(other[:2], refits=shifts[1:], decisive=False).summary["held_out"]
+
+
+def test_refits_take_the_fits_subjects_wherever_their_files_have_moved(study, fitted, tmp_path):
+    manifest = shutil.copytree(study[0], tmp_path / "moved") / "train.csv"
+    (refit,) = fitted.refits(manifest, 1, progress=False)
+    assert refit.fitted.cohort.files.isdisjoint(fitted.fitted.cohort.files)
+    manifest.write_text(manifest.read_text().replace("-s3,", "-s99,"))
+    with pytest.raises(ew.InputError, match="subjects that were fitted on"):
+        fitted.refits(manifest, 1, progress=False)
 
 
 def test_scans_that_seem_unregistered_are_doubted(read, answer):
@@ -191,11 +207,21 @@ def test_scans_that_seem_unregistered_are_doubted(read, answer):
 
 
 def test_names_stay_text(tables, tmp_path):
-    write_tables(tables, tmp_path)
+    tmp_path = ew.save_results(tables, tmp_path / "out")
+    assert read_table(tmp_path / "regions.csv", "region")[3][1]["region"] == READ
     rows = list(csv.DictReader((tmp_path / "regions.csv").read_text("utf-8").splitlines()))
-    assert (rows[3]["region"], rows[3]["subject"]) == ("'=Read_L", "'-s40") and float(rows[3]["mean"]) < 0
+    assert (rows[3]["region"], rows[3]["subject"]) == (" =Read_L", " -s40") and float(rows[3]["mean"]) < 0
     np.testing.assert_allclose(pd.read_csv(tmp_path / "regions_group.csv")["mean"], tables.group["mean"], rtol=1e-5)
-    assert "&lt;b&gt;Still" in (page := tables_page(tables)) and "<b>" not in page
+    assert (
+        "&lt;b&gt;Still" in (page := ew.report(tables, tmp_path / "page.html").read_text("utf-8")) and "<b>" not in page
+    )
+
+
+def test_a_page_of_scans_opens_with_changes_even_if_the_first_had_their_target(study, shifts, tmp_path):
+    answer = shifts[0].explain(study[1][[0] * 50 + [1]], "CN")
+    page = ew.report(answer, tmp_path / "page.html").read_text("utf-8")
+    places = [page.index(f'data-test="{part}"') for part in ("answers", "decisive", "covariates", "looks", "grid")]
+    assert places == sorted(places) and places[1] < page.index("<details>")
 
 
 def test_the_fit_records_who_is_in_each_class(fitted):
@@ -217,7 +243,7 @@ def test_the_command_writes_what_python_returns(cli, study, fitted, read, tmp_pa
 
     summary = cli(*command, "--fitted-on", folder / "train.csv")["regions"]
     refits = fitted.refits(folder / "train.csv", 5, progress=False)
-    tables = read(fitted.explain(folder / "test.csv", "CN"), refits=refits, held_out=True, decisive=False)
+    tables = read(fitted.explain(folder / "test.csv", "CN"), refits=refits, decisive=False)
     (direction,) = summary["directions"]
     assert summary["held_out"] and (direction["subjects"], direction["scans"]) == (3, 4)
     assert direction["largest"][0]["region"] == READ and direction["largest"][0]["mean_low"] > 0

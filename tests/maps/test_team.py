@@ -59,6 +59,14 @@ def test_two_processes_train_the_weights_that_one_does(pair, case):
     torch.testing.assert_close(pair[0][case], alone, rtol=1e-4, atol=1e-5)
 
 
+def test_two_processes_measure_the_maps_that_one_does(pair):
+    record, alone = script["measured"]()
+    assert record["measured"] and not record["steps"] and alone[1, 0, 3:7, 5:9, 5:9].mean() > 0.3
+    for shared, maps in (found["measured"] for found in pair[:2]):
+        assert (shared["measured"], shared["held_out"]) == (record["measured"], record["held_out"])
+        torch.testing.assert_close(maps, alone, rtol=0, atol=2e-3)
+
+
 def test_clocks_that_differ_give_one_fit_that_only_the_leader_saves(pair):
     first, second, folder = pair[:3]
     assert_same(first["timed"], second["timed"])

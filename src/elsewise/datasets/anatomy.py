@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from elsewise.core.libraries import required
 from elsewise.files.scans import read_scan
-from elsewise.mri.libraries import required
 
 
 @dataclass(frozen=True, eq=False)

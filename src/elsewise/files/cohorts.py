@@ -22,19 +22,26 @@ class Cohort:
     grid: Grid | None = None  # Of the first scan.
     as_stored: bool = False  # Whether we read the scans ourselves, so that all are on that grid.
     own_loader: bool = False  # Whether the user's load= read them.
-    members: frozenset[str] = frozenset()  # A digest of each subject, and of each scan's path.
+    # Digests of each subject, and of each scan's path.
+    subjects: frozenset[str] = frozenset()
+    files: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, images: Images, own_loader: bool = False) -> Self:
-        return cls(grid_of(images, 0), _as_stored(images), own_loader, frozenset().union(*_members(images)))
+        return cls(grid_of(images, 0), _as_stored(images), own_loader, *map(frozenset, _digests(images)))
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
         grid = stored["grid"] and Grid.from_stored(stored["grid"])
-        return cls(grid, stored["as_stored"], stored["own_loader"], frozenset(stored["members"]))
+        known = (frozenset(stored.get(kind, ())) for kind in ("subjects", "files"))
+        return cls(grid, stored["as_stored"], stored["own_loader"], *known)
 
     def stored(self) -> dict[str, Any]:
-        return vars(self) | {"grid": self.grid and self.grid.stored(), "members": sorted(self.members)}
+        return vars(self) | {
+            "grid": self.grid and self.grid.stored(),
+            "subjects": sorted(self.subjects),
+            "files": sorted(self.files),
+        }
 
     def check_grid(self, images: Images, whose: str) -> None:
         """Refuse scans that lie otherwise than ours. Those of one set agree already, so the first speaks for all."""
@@ -54,7 +61,8 @@ class Cohort:
 
     def overlap(self, images: Images, whose: str) -> str | None:
         """Say which of `images` are of our subjects, if any are."""
-        rows = [row for row, marks in enumerate(_members(images)) if not self.members.isdisjoint(marks)]
+        ours = self.subjects | self.files
+        rows = sorted({row for kind in _digests(images) for row, digest in enumerate(kind) if digest in ours})
         if not rows:
             return None
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
@@ -62,6 +70,11 @@ class Cohort:
             f"The subject of {images.where(rows[0])}{others} is also among {whose}, so these figures may flatter. "
             "Split by subject, with all scans of one person on one side."
         )
+
+    def shares_nobody_with(self, other: Self) -> bool:
+        """Say whether the two are known to be apart: by their subjects, or by their files if neither names any."""
+        known = (self.subjects and other.subjects) if self.subjects or other.subjects else (self.files and other.files)
+        return bool(known) and (self.subjects | self.files).isdisjoint(other.subjects | other.files)
 
 
 def grid_of(images: Images, row: int) -> Grid | None:
@@ -73,11 +86,11 @@ def _as_stored(images: Images) -> bool:
     return isinstance(getattr(images, "source", images), ScanImages)  # A spool stands for its source.
 
 
-def _members(images: Images) -> list[tuple[str, ...]]:
-    """Return for each image the digests that it can be known by."""
-    kinds = [[f"subject {subject_key(subject)}" for subject in images.subjects]] if images.subjects else []
-    if images.paths and images.affine(0) is not None:
-        kinds.append([f"file {os.path.realpath(path)}" for path in images.paths])
+def _digests(images: Images) -> list[list[str]]:
+    """Return those of each image's subject, and of each scan's path. Either is empty if it is not known."""
+    subjects = [f"subject {subject_key(subject)}" for subject in images.subjects or ()]
+    paths = images.paths if images.paths and images.affine(0) is not None else ()
+    files = [f"file {os.path.realpath(path)}" for path in paths]
     return [
-        tuple(hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16] for key in keys) for keys in zip(*kinds)
+        [hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16] for key in keys] for keys in (subjects, files)
     ]

@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 from elsewise.core.storage import INVENTORY
 from elsewise.files.tables import read_table
 
 Columns = dict[str, list[str]]
 SUBJECT_COLUMNS = ("subject", "subject_id", "participant_id", "ptid")
+_MISSING = ("", "n/a", "na", "nan", "null", "#n/a")
 _BIDS_SUBJECT = re.compile(r"(?:^|[/\\_])(sub-[A-Za-z0-9]+)(?=[/\\_.]|$)")
 
 
@@ -21,8 +23,10 @@ def participant_columns(folder: Path, paths: list[str]) -> Columns:
     table = folder / "participants.tsv"
     if not table.is_file() or (subjects := subjects_of(paths, {})) is None:
         return {}
-    rows = {subject_key(cells.get("participant_id", "")): cells for _, cells in read_table(table, "participant_id")}
-    return _by_column([rows.get(subject_key(subject), {}) for subject in subjects])
+    listed = {cells.get("participant_id", ""): cells for _, cells in read_table(table, "participant_id")}
+    # The exact spelling comes first, since BIDS lets sub-1 and sub-01 be two people.
+    rows = {subject_key(name): cells for name, cells in listed.items()}
+    return _by_column([listed.get(subject) or rows.get(subject_key(subject), {}) for subject in subjects])
 
 
 def folder_columns(folder: Path, paths: list[str]) -> Columns:
@@ -36,9 +40,19 @@ def folder_columns(folder: Path, paths: list[str]) -> Columns:
 
 def subjects_of(paths: list[str], columns: Columns) -> list[str] | None:
     """Return each image's subject, from a column or else from `sub-XX` in its path; None unless all have one."""
-    named = next((columns[name] for name in SUBJECT_COLUMNS if any(columns.get(name, ()))), [""] * len(paths))
-    subjects = named if all(named) else [cell or written for cell, written in zip(named, _written_in(paths))]
+    subjects = subjects_as_written(paths, columns)
     return subjects if all(subjects) else None
+
+
+def subjects_as_written(paths: list[str], columns: Columns) -> list[str]:
+    """Return each image's subject, which is empty where nothing says it."""
+    filled = (["" if is_missing(cell) else cell for cell in columns.get(name, ())] for name in SUBJECT_COLUMNS)
+    named = next(filter(any, filled), [""] * len(paths))
+    return named if all(named) else [cell or written for cell, written in zip(named, _written_in(paths))]
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
 
 
 def _written_in(paths: list[str]) -> list[str]:
@@ -48,8 +62,8 @@ def _written_in(paths: list[str]) -> list[str]:
 
 
 def subject_key(subject: str) -> str:
-    """Return what two spellings of one subject share."""
-    return subject.casefold().removeprefix("sub-")
+    """Return what two spellings of one subject share. A spreadsheet drops the zeros before a number."""
+    return re.sub(r"^0+(?=\d+$)", "", normalize("NFKC", subject).casefold().removeprefix("sub-"))
 
 
 def _by_column(rows: list[dict[str, str]]) -> Columns:

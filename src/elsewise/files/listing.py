@@ -12,7 +12,7 @@ from elsewise.files.tables import read_table
 
 SCANS = (*scans.ENDINGS, ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
 MANIFESTS = (".csv", ".tsv", ".txt")
-_NEVER_IMAGES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
+_NEVER_IMAGES = (*MANIFESTS, ".md", ".html", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
 
 Listing = tuple[list[str], dict[int, str]]  # Paths, and the label of each that has one.
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from elsewise.core.errors import InputError, dimensions, explained
+from elsewise.core.libraries import required
 from elsewise.files.grids import Grid, is_affine, spacing_of
 
 ENDINGS = (".nii", ".nii.gz")
@@ -37,14 +38,6 @@ class Scan:
 
 def is_scan(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(ENDINGS)
-
-
-def require_nibabel() -> Any:
-    try:
-        import nibabel
-    except ImportError:
-        raise InputError('NIfTI files need nibabel. Install it with pip install "elsewise[mri]".') from None
-    return nibabel
 
 
 def read_scan(path: str | os.PathLike[str], *, warn: bool = True) -> Scan:
@@ -84,7 +77,7 @@ def scan_bytes(values: np.ndarray, affine: np.ndarray, like: str | os.PathLike[s
     If the file `like` is on this grid, both its forms are kept: viewers differ in which one they follow.
     """
     affine = np.asarray(affine, np.float64)
-    image = require_nibabel().Nifti1Image(np.asarray(values, np.float32), None)
+    image = required("nibabel").Nifti1Image(np.asarray(values, np.float32), None)
     header = image.header
     if (source := _header_on(Grid(image.shape[:3], affine), like)) is not None:
         for field in _PLACING_FIELDS:
@@ -113,7 +106,7 @@ def _reading(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
 
 
 def _opened(path: str | os.PathLike[str]) -> tuple[Any, Grid]:
-    nibabel = require_nibabel()
+    nibabel = required("nibabel")
     image = nibabel.load(Path(path), mmap=False)
     if not isinstance(image, nibabel.Nifti1Image):
         raise InputError(f"{path} is not a NIfTI volume. Convert it to .nii or .nii.gz.")

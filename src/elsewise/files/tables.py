@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from elsewise.core.errors import InputError, explained
 
 SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
 
 
 def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
@@ -30,6 +33,18 @@ def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
                 f"Line {line} of {path} has more cells than the header. Quote cells that hold a separator."
             )
     return [(line, dict(zip(header, cells))) for line, cells in rows[place + 1 :]]
+
+
+def table_bytes(lines: Iterable[Iterable[str]]) -> bytes:
+    """Return a CSV file that `read_table` reads back to the same cells."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(as_text, line) for line in lines)
+    return text.getvalue().encode("utf-8", errors="replace")
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a cell for a formula, with a space that our own reader drops."""
+    return f" {cell}" if cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:

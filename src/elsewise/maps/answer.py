@@ -42,6 +42,7 @@ class MapAnswer:
     whole: "MapAnswer | None" = None  # Of decisive parts, the answer that they were taken from.
     affines: Tensor | None = None  # Of scans: (N, 4, 4), from voxel numbers to mm in RAS+.
     files: list[str] | None = None  # What each input was read from.
+    subjects: list[str] | None = None  # Whose each input is, if a manifest or the paths say.
     frames: Tensor | None = None  # From `interpolate`: each row's place along its path.
 
     @property
@@ -57,7 +58,7 @@ class MapAnswer:
     def images(self) -> Images:
         """The inputs with their names and affines, to ask about again."""
         images = ArrayImages(self.inputs, self.names, self.affines)
-        images.paths = self.files
+        images.paths, images.subjects = self.files, self.subjects
         return images
 
     def __len__(self) -> int:

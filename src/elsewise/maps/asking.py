@@ -71,6 +71,7 @@ class Sitting:
             affines=self.images.affines(questions.rows),
             frames=questions.frames,
             files=self.images.files(questions.rows),
+            subjects=self.images.subjects and [self.images.subjects[row] for row in questions.rows.tolist()],
             **self._outcome(given, asked, before, drawn),
         )
 

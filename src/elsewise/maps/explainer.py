@@ -190,16 +190,24 @@ class CounterfactualMaps:
         if count < 1:
             raise InputError(f"There cannot be {count} refits. Ask for at least one.")
         with self.sitting(images, context) as sitting:
-            if len(sitting.images) != (fitted_on := self.fitted.record["survey"]["images"]):
-                raise InputError(
-                    f"These are {len(sitting.images):,} images, but the fit had {fitted_on:,}. Give those of the fit."
-                )
+            cohort = self._same_cohort(sitting.images)
             network, shown = sitting.editor.network, Progress(progress)
             fits = refit(self.fitted, network, sitting.images, sitting.context, count, seed, shown)
         refits = [copy.copy(self) for _ in fits]
         for explainer, fitted in zip(refits, fits):
-            explainer._fitted = fitted
+            explainer._fitted = replace(fitted, cohort=cohort)
         return refits
+
+    def _same_cohort(self, images: Images) -> Cohort:
+        """Files may have moved since the fit, so only their number and their subjects are compared."""
+        count, then = self.fitted.record["survey"]["images"], self.fitted.cohort
+        now = Cohort.of(images, then.own_loader)
+        cure = "Give the images of the fit (--fitted-on takes what `maps fit` was given)."
+        if len(images) != count:
+            raise InputError(f"These {len(images):,} images are not the {count:,} that were fitted on. {cure}")
+        if then.subjects and now.subjects != then.subjects:
+            raise InputError(f"These images do not name the subjects that were fitted on. {cure}")
+        return now
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `elsewise.load` opens. `overwrite` replaces an earlier one, and nothing else.

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from elsewise.core.errors import InputError, listing
 from elsewise.core.status import Status
-from elsewise.files.columns import subject_key, subjects_of
+from elsewise.files.cohorts import Cohort
+from elsewise.files.columns import subject_key
 from elsewise.files.grids import Grid
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
@@ -21,10 +23,7 @@ from elsewise.mri.regions import WELL_COVERED, Placed, place
 from elsewise.nets.inputs import Images
 
 FEWEST_CONFIRMED = 0.8
-NO_SUBJECTS = (
-    "Each scan is taken to be of another subject. If some are not, give the manifest a `subject` column "
-    "(and pass it as subjects= in Python)."
-)
+NO_SUBJECTS = "Each scan is taken to be of another subject. If some are not, give the manifest a `subject` column."
 
 
 def regions(
@@ -33,7 +32,7 @@ def regions(
     names: Any = None,
     *,
     refits: Iterable[CounterfactualMaps] | None = None,
-    held_out: bool = False,
+    held_out: bool | None = None,
     subjects: Any = None,
     decisive: bool = True,
 ) -> RegionTables:
@@ -44,26 +43,24 @@ def regions(
         atlas: A label image: a NIfTI file or a nibabel image on any grid, or an array on the images' own.
         names: The regions' names: a file, a dict from label to name, or a list.
         refits: `maps.refits(images)`, for the group's intervals.
-        held_out: Whether none of these subjects was fitted on, which allows narrower intervals.
-        subjects: Whose each scan is: the manifest that was explained, a dict by the scans' names, or one for each
-            row of the answer. The default is `sub-XX` in the paths, or else one subject for each scan.
+        held_out: Whether none of these subjects was fitted on, which allows narrower intervals. By default it is
+            told from the subjects, or else the files, and is False where they do not say.
+        subjects: Whose each scan is, if the answer does not know: a manifest, a dict by the scans' names, or one for
+            each row of the answer. Without any, each scan is of another subject.
         decisive: Whether to search for the decisive parts, if the answer is not of them already.
     """
     if not isinstance(answer, MapAnswer) or not len(answer):
         raise InputError("Regions are read from an answer with at least one row. Pass what explain() returned.")
-    owners, opened = _owners(subjects, answer), open_atlas(atlas, names)
+    answer, opened = _with_subjects(answer, subjects), open_atlas(atlas, names)
     images = answer.images
-    images.subjects = owners
     if held_out and (overlap := answer.explainer.fitted.cohort.overlap(images, "those of the fit")):
         raise InputError(f"{overlap} Or leave out held_out=True.")
     check_space(opened, images)
     tally = RegionTally(opened, answer.explainer, refits)
     for rows in images.chunks():
-        part = answer.explainer.decisive(answer[rows]) if decisive else answer[rows]
-        tally.add(part, owners and [owners[row] for row in rows])
-    tables = tally.tables(held_out)
-    # A manifest's subjects do not travel with an answer, so whoever explained files may think that they are known.
-    for doubt in tally.doubts() + ([NO_SUBJECTS] if answer.files and owners is None else []):
+        tally.add(answer.explainer.decisive(answer[rows]) if decisive else answer[rows])
+    tables = tally.tables(tally.is_held_out(images) if held_out is None else held_out)
+    for doubt in tally.doubts() + ([NO_SUBJECTS] if answer.files and answer.subjects is None else []):
         warnings.warn(doubt, stacklevel=2)
     return tables
 
@@ -86,9 +83,13 @@ class RegionTally:
         self._other_grids = False
         self._confirmed: list[bool] = []
 
-    def add(self, answer: MapAnswer, subjects: Sequence[str] | None = None) -> None:
-        """Take in whole maps or their decisive parts, and the subject of each row."""
-        whole = answer.whole or answer
+    def is_held_out(self, images: Images) -> bool:
+        """Say whether the refits are known to have seen none of these subjects."""
+        return bool(self.refits) and self.refits[0].fitted.cohort.shares_nobody_with(Cohort.of(images))
+
+    def add(self, answer: MapAnswer) -> None:
+        """Take in whole maps or their decisive parts."""
+        whole, subjects = answer.whole or answer, answer.subjects
         self._decisive |= answer.whole is not None
         self._subjects_known &= subjects is not None
         placed = [self._placed(whole, row) for row in range(len(whole))]
@@ -117,7 +118,7 @@ class RegionTally:
                 Row(name, subject, person, direction, status, placed[row].voxels, values[row], refitted[row])
             )
 
-    def tables(self, held_out: bool = False) -> RegionTables:
+    def tables(self, held_out: bool) -> RegionTables:
         remarks = self.doubts() + ([] if self._subjects_known else [NO_SUBJECTS])
         return tables_of(self._rows, self.atlas, self._decisive, held_out, remarks)
 
@@ -166,10 +167,15 @@ def _direction(answer: MapAnswer, row: int) -> tuple[str, str]:
     return names[int(answer.predicted_before[row])], end
 
 
-def _owners(subjects: Any, answer: MapAnswer) -> list[str] | None:
-    """Return the subject of each row."""
+def _with_subjects(answer: MapAnswer, subjects: Any) -> MapAnswer:
     if subjects is None:
-        return subjects_of(answer.files, {}) if answer.files else None
+        return answer
+    owners = _owners(subjects, answer)
+    return replace(answer, subjects=owners, whole=answer.whole and replace(answer.whole, subjects=owners))
+
+
+def _owners(subjects: Any, answer: MapAnswer) -> list[str]:
+    """Return the subject of each row."""
     keys = answer.names
     if isinstance(subjects, str | os.PathLike):
         listed = answer.explainer.opened(subjects)

@@ -16,6 +16,7 @@ from elsewise.mri.regions_intervals import FEWEST_REFITS, FEWEST_SUBJECTS, LEVEL
 MEASURES = ("mean", "share", "decisive_mean", "decisive_share")
 # How many regions a summary takes by their share, and by their mean.
 LARGEST, STRONGEST, LEAST_SHARE = 15, 8, 0.0005
+MOST_LEFT_OUT = 0.2
 NO_REFITS = (
     "There are no intervals. One fitted model makes subjects agree by construction, so the spread between subjects "
     "would give far too narrow ones. Give --fitted-on (refits=maps.refits(images) in Python)."
@@ -62,7 +63,7 @@ def tables_of(rows: list[Row], atlas: Atlas, decisive: bool, held_out: bool, rem
     for row in rows:
         if row.status != Status.ALREADY:
             by_direction[row.direction].append(row)
-    groups, directions = [], []
+    groups, directions, remarks = [], [], list(remarks)
     for (start, end), asked in sorted(by_direction.items()):
         found = [row for row in asked if row.status == Status.FOUND]
         entry: dict[str, Any] = {
@@ -75,6 +76,11 @@ def tables_of(rows: list[Row], atlas: Atlas, decisive: bool, held_out: bool, rem
         if found:
             groups.append(group := _group(found, regions, measures, len(asked) - len(found), held_out))
             entry |= _digest(group, channels, refits)
+        if len(asked) - len(found) > MOST_LEFT_OUT * len(asked):
+            remarks.append(
+                f"From {start} to {end}, the group holds only {len(found):,} of {len(asked):,} scans, since the rest "
+                "were fragile or not found. It may not speak for those."
+            )
         directions.append(entry)
     summary = {
         "atlas": Path(atlas.title).name,

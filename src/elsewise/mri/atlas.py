@@ -12,8 +12,9 @@ import numpy as np
 from scipy import ndimage
 
 from elsewise.core.errors import InputError, dimensions, explained
+from elsewise.core.libraries import required
 from elsewise.files.grids import is_affine, spacing_of
-from elsewise.files.scans import is_scan, read_scan, require_nibabel
+from elsewise.files.scans import is_scan, read_scan
 from elsewise.mri.atlas_names import read_names
 from elsewise.mri.atlas_overlap import Overlap, overlap
 
@@ -110,7 +111,7 @@ def _values(given: Any, title: str) -> tuple[np.ndarray, np.ndarray | None]:
                 given = np.load(path)
             elif not is_scan(path):
                 raise InputError(f"The atlas {path} is not a NIfTI file. Convert it to .nii or .nii.gz.")
-            elif math.prod((shape := require_nibabel().load(path).shape)[3:]) > 1:
+            elif math.prod((shape := required("nibabel").load(path).shape)[3:]) > 1:
                 raise _not_one_volume(title, shape)
             else:
                 scan = read_scan(path)

@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from elsewise.core.errors import InputError, brief, listing
 from elsewise.core.interrupts import deferred_interrupts
+from elsewise.core.libraries import required
 from elsewise.core.progress import Progress
 from elsewise.core.storage import as_json
 from elsewise.core.version import VERSION
-from elsewise.files.scans import mirrored_forms_warning, read_grid, read_scan, require_nibabel, scan_bytes
+from elsewise.files.scans import mirrored_forms_warning, read_grid, read_scan, scan_bytes
 from elsewise.mri.hd_bet import chosen_extractor
 from elsewise.mri.head import UnusableScanError
 from elsewise.mri.pipeline import Prepared, prepared
@@ -94,7 +95,7 @@ def prepare_all(
     """Write the prepared scans and their manifest, and return a summary. `draw` gives the picture of each."""
     if jobs is not None and jobs < 1:
         raise InputError(f"The number of jobs is {jobs}. Give 1 or more.")
-    require_nibabel()
+    required("nibabel")
     work = _Work(folder, replace(settings, extractor=chosen_extractor(settings.extractor)), draw)
     sources = list_sources(source)
     names = [each.name for each in sources]

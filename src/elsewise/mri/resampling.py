@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from elsewise.core.libraries import required
 from elsewise.files.grids import Grid, spacing_of
 from elsewise.files.scans import Scan
-from elsewise.mri.libraries import required
 
 # Of the Gaussian that precedes a coarser grid, in that grid's voxels. Linear interpolation blurs the rest.
 ANTIALIASING = 0.37

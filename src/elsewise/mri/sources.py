@@ -1,7 +1,5 @@
 """The raw scans that a folder, a BIDS tree or a manifest means, and the manifest of the prepared ones."""
 
-import csv
-import io
 import re
 import warnings
 from contextlib import suppress
@@ -10,8 +8,9 @@ from pathlib import Path
 
 from elsewise.core.errors import InputError
 from elsewise.files.columns import SUBJECT_COLUMNS, Columns, manifest_columns, participant_columns, subjects_of
-from elsewise.files.listing import list_bids, list_folder, list_manifest, short_names
+from elsewise.files.listing import MANIFESTS, list_bids, list_folder, list_manifest, short_names
 from elsewise.files.scans import is_scan
+from elsewise.files.tables import table_bytes
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def list_sources(source: Path) -> list[Source]:
     elif is_scan(source):
         paths = [str(source)]
         names = short_names(paths)
-    elif source.suffix.lower() in (".csv", ".tsv", ".txt"):
+    elif source.suffix.lower() in MANIFESTS:
         paths, columns = list_manifest(source)[0], manifest_columns(source)
         names = short_names(paths)
     else:
@@ -53,20 +52,11 @@ def manifest_bytes(rows: list[tuple[str, dict[str, str], str]], columns: list[st
     own = "preparation"
     while own in columns:
         own += "_"
-    text = io.StringIO()
     lines = [
         ["path", *columns, own],
         *([path, *map(cells.__getitem__, columns), status] for path, cells, status in rows),
     ]
-    csv.writer(text).writerows(map(_as_text, line) for line in lines)
-    return text.getvalue().encode("utf-8", errors="replace")
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a cell for a formula, with a space that our own reader drops."""
-    return (
-        f" {cell}" if cell.startswith(tuple("=+-@")) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", cell) else cell
-    )
+    return table_bytes(lines)
 
 
 def _holds_scans(folder: Path) -> bool:

@@ -1,18 +1,16 @@
 """A manifest of labelled scans and their subjects, read and written."""
 
-import csv
 import hashlib
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
 from elsewise.core.errors import InputError, explained, listing
-from elsewise.files.columns import SUBJECT_COLUMNS, manifest_columns, subject_key, subjects_of
+from elsewise.files.columns import is_missing, manifest_columns, subject_key, subjects_as_written
 from elsewise.files.listing import list_manifest
-from elsewise.mri.sources import _as_text
+from elsewise.files.tables import table_bytes
 
 SIDES = TRAIN, VALIDATION, TEST, LONGITUDINAL = "train", "validation", "test", "longitudinal"
 STAGES = ("CN", "MCI", "AD")
@@ -24,7 +22,6 @@ _SPELLINGS = {side: side for side in SIDES} | {
     "dev": VALIDATION,
     "testing": TEST,
 }
-_MISSING = ("", "n/a", "na", "nan", "null", "#n/a")
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,7 @@ class Entry:
 
     @property
     def key(self) -> str:
-        """What two spellings of the subject share. A spreadsheet drops the zeros before a number."""
-        return re.sub(r"^0+(?=\d+$)", "", subject_key(normalize("NFKC", self.subject)))
+        return subject_key(self.subject)
 
     def __str__(self) -> str:
         return f"{self.path} ({self.side or self.subject})"
@@ -64,7 +60,7 @@ def read_entries(
     columns[column] = [normalize("NFC", label) for label in columns[column]]
     rows = [{name: cells[row] for name, cells in columns.items()} for row in range(len(paths))]
     for path, cells in zip(paths, rows):
-        if cells[column].casefold() in _MISSING:
+        if is_missing(cells[column]):
             raise InputError(f"{manifest} gives no {column} for {path}. Fill it in, or remove that row.")
     spelled = _classes(manifest, columns[column], classes)
     entries = []
@@ -87,9 +83,7 @@ def write_manifests(entries: Sequence[Entry], folder: Path) -> None:
     """Write one manifest of all the scans, and one for each side that has any."""
     for name, side in [(WHOLE_MANIFEST, None), *((f"{side}.csv", side) for side in SIDES)]:
         if rows := [_row(entry, folder) for entry in entries if side in (None, entry.side)]:
-            with (folder / name).open("w", encoding="utf-8", newline="") as file:
-                lines = [list(rows[0]), *(row.values() for row in rows)]
-                csv.writer(file).writerows(map(_as_text, line) for line in lines)
+            (folder / name).write_bytes(table_bytes([list(rows[0]), *(row.values() for row in rows)]))
 
 
 def _row(entry: Entry, folder: Path) -> dict[str, str]:
@@ -101,15 +95,10 @@ def _row(entry: Entry, folder: Path) -> dict[str, str]:
 
 
 def _subjects(manifest: Path, paths: list[str], columns: dict[str, list[str]]) -> list[str]:
-    known = {
-        name: ["" if cell.casefold() in _MISSING else cell for cell in columns[name]]
-        for name in SUBJECT_COLUMNS
-        if name in columns
-    }
-    if (subjects := subjects_of(paths, known)) is not None:
-        return subjects
-    cells = next((cells for cells in known.values() if any(cells)), [""] * len(paths))
-    path = next(path for path, cell in zip(paths, cells) if not cell and subjects_of([path], {}) is None)
+    written = subjects_as_written(paths, columns)
+    if all(written):
+        return written
+    path = paths[written.index("")]
     raise InputError(
         f"{manifest} does not say whose scan {path} is, so one person could end up on both sides of the split. "
         "Name every scan's subject in a column called subject."

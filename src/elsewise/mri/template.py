@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
+from elsewise.core.libraries import required
 from elsewise.files.grids import Grid
 from elsewise.files.scans import Scan
-from elsewise.mri.libraries import required
 from elsewise.mri.resampling import blurred, box, distance_outside, moved, resampled, sampled
 
 # The middle of the box around the template's brain, and the paper's field of view, in millimetres.

@@ -15,7 +15,7 @@ from elsewise.report.pixels import fitted_into, grey_window, picture, signed, st
 from elsewise.report.planes import place_text, strongest_place, three_planes
 
 MOST_IN_NOTEBOOK = 10
-CELL_SIDE, CARD_SIDE = 104, 168  # As the style sheet shows volumes, so that their letters stay sharp.
+CELL_SIDE, CARD_SIDE = 104, 224  # As the style sheet shows volumes, so that their letters stay sharp.
 NOT_FOR_DIAGNOSIS = "Not for diagnosis"
 
 

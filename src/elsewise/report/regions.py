@@ -4,17 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from elsewise.files.tables import as_text
 from elsewise.maps.regional_tables import RegionTables
 from elsewise.report.rendering import render
-
-FORMULA_START = r"^(?=[=+\-@\t\r])"
 
 
 def write_tables(tables: RegionTables, folder: Path) -> None:
     for name, table in (("regions.csv", tables.subjects), ("regions_group.csv", tables.group)):
-        # A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first.
         texts = [column for column in table if not pd.api.types.is_numeric_dtype(table[column])]
-        safe = table.assign(**{column: table[column].str.replace(FORMULA_START, "'", regex=True) for column in texts})
+        safe = table.assign(**{column: table[column].map(as_text) for column in texts})
         safe.to_csv(folder / name, index=False, float_format="%.6g")
 
 

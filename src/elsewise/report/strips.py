@@ -11,7 +11,7 @@ from elsewise.report import figures
 from elsewise.report.folders import write_image
 from elsewise.report.rendering import data_uri
 
-MOST_STRIPS, MOST_CLASSES = 8, 6
+MOST_STRIPS, MOST_CLASSES = 3, 6
 
 
 def paths_in(answer: MapAnswer) -> Iterator[MapAnswer]:

@@ -21,7 +21,7 @@ SEARCHED_PIXELS, FEWEST_A_PAIR, MOST_A_PAIR = 2**21, 2, 200
 
 
 class Tally:
-    """Counts answers, sums up their decisive parts, and keeps some to show: the first inputs and the first misses."""
+    """Counts answers, sums up their decisive parts, and keeps some to show: the first inputs, finds and misses."""
 
     def __init__(self, maps: CounterfactualMaps, decisive: bool = True) -> None:
         self.maps, self.statuses = maps, Counter[Status]()
@@ -29,7 +29,7 @@ class Tally:
         self.strips: list[dict[str, Any]] = []
         self._shown: list[MapAnswer] = []
         self._sources: set[int] = set()
-        self._misses_shown, self._confined = 0, False
+        self._misses_shown, self._finds_shown, self._confined = 0, 0, False
         self._searched: Counter[tuple[int, int]] = Counter()
         pixels, pairs = math.prod(maps.fitted.anatomy.shape[1:]), len(maps.fitted.known) * len(maps.targets)
         self._most_shown = min(MOST_SHOWN, max(FEWEST_SHOWN, SHOWN_PIXELS // pixels))
@@ -74,6 +74,10 @@ class Tally:
             elif status in (Status.NOT_FOUND, Status.FRAGILE) and self._misses_shown < most // 4:
                 self._misses_shown += 1
                 rows.append(row)
+            # A folder lists one class after another, so all the first inputs may have the target already.
+            elif status == Status.FOUND and self._finds_shown < most // 2:
+                rows.append(row)
+            self._finds_shown += status == Status.FOUND
         return rows
 
     def _rows_to_search(self, answer: MapAnswer) -> list[int]:
