@@ -13,6 +13,7 @@ from torch import nn
 
 import elsewise as ew
 import zoo
+from elsewise.files.cohorts import Cohort
 from elsewise.files.further import read_context
 from elsewise.files.grids import Grid, axis_letters
 from elsewise.files.images import PictureFormat, open_images
@@ -165,6 +166,20 @@ def test_a_bids_tree_gives_its_t1_scans_and_participants(tmp_path):
     assert [images.name(row) for row in range(len(images))] == wanted and not images.labels
     assert images.subjects == ["sub-01", "sub-01", "sub-02"] and images.columns["age"] == ["70", "70", "80"]
     assert opened([save(tmp_path / "sub-set" / name, head()) for name in ("a.nii", "b.nii")]).subjects is None
+
+
+def test_a_subject_is_known_after_a_spreadsheet_and_a_missing_one_is_nobody(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.nii", head())
+
+    def listed(rows):
+        (tmp_path / "m.csv").write_text(f"path,subject\n{rows}")
+        return opened(tmp_path / "m.csv")
+
+    assert "b.nii" in Cohort.of(listed("a.nii,007")).overlap(listed("b.nii,7"), "ours")
+    assert Cohort.of(listed("a.nii,70")).shares_nobody_with(Cohort.of(listed("b.nii,7")))
+    assert not Cohort.of(listed("a.nii,n/a")).shares_nobody_with(Cohort.of(listed("b.nii,NA\na.nii,1")))
+    assert listed("a.nii,n/a\nb.nii,n/a").subjects is None
 
 
 @pytest.mark.parametrize("shape", [(9, 8, 3), (3, 8, 9), (9, 8, 1), (2, 8, 9, 1), (9, 8, 7, 1)])

@@ -224,6 +224,16 @@ def test_a_page_of_scans_opens_with_changes_even_if_the_first_had_their_target(s
     assert places == sorted(places) and places[1] < page.index("<details>")
 
 
+@pytest.mark.parametrize("factor", [0, 500])
+def test_one_scan_on_another_scale_is_named(study, fitted, factor, tmp_path):
+    nib.save(nib.Nifti1Image(factor * study[1][0, 0].numpy(), AFFINE), tmp_path / "stray.nii")
+    paths = [*(study[0] / f"{number}.nii" for number in range(4)), tmp_path / "stray.nii"]
+    with pytest.warns(UserWarning, match="stray.nii span .* of the fit"):
+        fitted.opened(paths)
+    with pytest.warns(UserWarning, match="stray.nii span .* of the others"):
+        copy.copy(fitted).fit(paths, steps=1, progress=False)
+
+
 def test_the_fit_records_who_is_in_each_class(fitted):
     age, sex = fitted.fitted.record["covariates"]["columns"]
     assert [entry["mean"] for entry in age["classes"]] == [62, 77] and age["differs"] and not sex["differs"]

@@ -86,6 +86,7 @@ def test_names_keep_their_words_and_stay_apart(tmp_path, text, names):
         ("1 A\n1 B", [1], "both 'A' and 'B'"),
         ("1 A\nB\n3 C", [1, 3], "line 'B'"),
         ("index,id,name\n1,2,A\n2,1,B", [1, 2], "several columns"),
+        ("index\n1\n2\n3\n5", [1, 2, 3, 5], "numbers with no names"),
         ("<atlas>", [1], "cannot be read"),
         ("", [1], "lists 0 names"),
     ],

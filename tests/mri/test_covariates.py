@@ -49,7 +49,7 @@ def test_cells_as_people_write_them_give_the_same_result():
     }
     clean["sex"] *= 2
     typed = {
-        "age (years)": ["70,5", "071Y", "89+", " 60 ", "65.0", "n/a", "-4", "NA"] * 2,
+        "age (years)": ["70,5", "071Y", "89+", " 60 ", "6.5E+01", "n/a", "-4", "NA"] * 2,
         "gender": ["M", "Male", "m", "F", "FEMALE", "f", "unknown", "NaN"] * 2,
         "site_id": ["2", "002", "2.0", "02"] * 4,
     }

@@ -1,12 +1,15 @@
 """What is read, written, skipped and refused. The anatomy is tested in test_prepare.py, and stood in for here."""
 
 import csv
+import runpy
 import shutil
 import sys
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 from nibabel.affines import from_matvec
 
 import elsewise as ew
@@ -198,6 +201,16 @@ def test_answers_return_to_their_own_scans(save, prepare, cli, tmp_path):
     # The answers' names lack the subfolder, so only the voxels can tell b/0 from a/0.
     assert len(entries) >= 8 and all(entry["scan"].startswith("out/b/") for entry in entries)
     assert all(np.allclose(nib.load(entry["restored"]).affine, RAW_AFFINE) for entry in entries)
+
+    # A loader that mirrors the voxels gives maps of the same shape.
+    answer = ew.load("fit", runpy.run_path("net.py")["build"]()).explain("out/b/0.nii.gz", "all")[0]
+    answer = replace(answer, maps=answer.inputs)
+    mirror = torch.tensor([[-1.0, 0, 0, 15], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]).double()
+    flipped = replace(answer, inputs=answer.inputs.flip(2), maps=answer.maps.flip(2), affines=answer.affines @ mirror)
+    expected = ew.restore_map("out/b/0.nii.gz", "out/b/0.nii.gz").values
+    assert np.allclose(ew.restore_map(flipped, "out/b/0.transform.json").values, expected, atol=1e-5)
+    with pytest.raises(ew.InputError, match="which is not"):
+        ew.restore_map(answer, "out/b/1.nii.gz")
 
     save("raw/b/0.nii")
     prepare()

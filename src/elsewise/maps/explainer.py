@@ -40,6 +40,7 @@ from elsewise.nets.freezing import private_state
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network, running
 from elsewise.nets.rows import joined
+from elsewise.nets.survey import warn_of_strays
 from elsewise.nets.team import joined_team
 
 Size = int | tuple[int, int]
@@ -235,7 +236,9 @@ class CounterfactualMaps:
         cohort.check_grid(source, "the fitting images")
         anatomy.check_layout(source.layout)
         source = source if source.quick_to_read else Spool(source)
-        self.fitted.values.check_scale(*source.extremes())
+        values, (lows, highs) = self.fitted.values, source.extremes()
+        values.check_scale(lows, highs)
+        warn_of_strays(source, np.arange(len(source)), highs - lows, max(values.high) - min(values.low), "the fit")
         return source
 
     def _masks(

@@ -16,8 +16,9 @@ from elsewise.files.columns import subject_key
 from elsewise.files.grids import Grid
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.explainer import CounterfactualMaps
+from elsewise.maps.regional_answer import RegionTables
 from elsewise.maps.regional_refits import answerable, asked_again, checked_refits
-from elsewise.maps.regional_tables import RegionTables, Row, tables_of
+from elsewise.maps.regional_tables import Row, tables_of
 from elsewise.mri.atlas import Atlas, open_atlas
 from elsewise.mri.regions import WELL_COVERED, Placed, place
 from elsewise.nets.inputs import Images

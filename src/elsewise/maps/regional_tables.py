@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.core.status import Status
+from elsewise.maps.regional_answer import RegionTables
 from elsewise.mri.atlas import Atlas
 from elsewise.mri.regions_intervals import FEWEST_REFITS, FEWEST_SUBJECTS, LEVEL, estimate
 
@@ -35,22 +36,6 @@ class Row:
     voxels: np.ndarray
     values: np.ndarray  # Measures by channels by regions.
     refitted: np.ndarray  # The same for each refit, of a row that was found.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RegionTables:
-    """The signed change in each region of an atlas. `summary` is plain data, with the largest regions and remarks."""
-
-    subjects: pd.DataFrame
-    group: pd.DataFrame
-    summary: dict[str, Any]
-
-    def __len__(self) -> int:
-        return len(self.subjects)
-
-    def __repr__(self) -> str:
-        directions = ", ".join(f"{each['from']} to {each['to']}" for each in self.summary["directions"])
-        return f"<RegionTables: {self.summary['regions']} regions; {directions or 'no change was asked for'}>"
 
 
 def tables_of(rows: list[Row], atlas: Atlas, decisive: bool, held_out: bool, remarks: list[str]) -> RegionTables:

@@ -82,6 +82,8 @@ def _is_background(name: str) -> bool:
 
 
 def _by_place(names: list[str], labels: Sequence[int], what: str) -> Pairs:
+    if 2 * sum(bool(_WHOLE.fullmatch(name)) for name in names) > len(names):
+        raise InputError(f"{what} holds numbers with no names. {_CURE}")
     first = 0 if names and _is_background(names[0]) else 1
     if len(names) - 1 + first != labels[-1]:
         raise InputError(

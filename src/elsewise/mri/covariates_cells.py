@@ -14,7 +14,7 @@ _HEADINGS = {
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "#n/a", "<na>", "none", "null", "unknown", "missing", "?", "-", "."}
 _SEXES = {"m": "male", "man": "male", "f": "female", "w": "female", "woman": "female"}
 # BIDS caps ages at `89+`, and DICOM writes `071Y`.
-_NUMBER = re.compile(r"(-?\d+(?:[.,]\d+)?)\s*(?:\+|y|yrs?|years?)?")
+_NUMBER = re.compile(r"(-?\d+(?:[.,]\d+)?(?:e[-+]\d\d?)?)\s*(?:\+|y|yrs?|years?)?")
 OLDEST = 125
 
 

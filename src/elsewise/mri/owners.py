@@ -49,7 +49,7 @@ class Owners:
             raise InputError(
                 f"{self.folder} has no scan called {name.name!r}, for {map}. Say whose it is with --scan NAME."
             )
-        if seen and not (scans := [scan for scan in scans if _is_same(read_scan(scan), seen)]):
+        if seen and not (scans := [scan for scan in scans if is_same(read_scan(scan), seen)]):
             raise InputError(
                 f"{map} was not made from {listing(best, 3)} as that is now in {self.folder}. Name the folder that was "
                 "explained. If your loader changes the scans, restore one map at a time with --scan NAME."
@@ -87,5 +87,5 @@ def _shared(first: Path, second: Path) -> int:
     return [*same, False].index(False)
 
 
-def _is_same(scan: Scan, seen: Scan) -> bool:
+def is_same(scan: Scan, seen: Scan) -> bool:
     return bool(np.corrcoef(resampled(scan, seen.grid).values.ravel(), seen.values.ravel())[0, 1] > SAME_SCAN)

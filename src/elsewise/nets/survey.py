@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from elsewise.nets.values import SIXTEEN_BITS, Values, find_levels
 
 MOST_CLASSES_SHOWN = 20
 FEW_IMAGES = 20
+STRAY_SCALE = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def take_survey(
     """Classify `rows` in order, until they end or the predictions so far are `enough`."""
     predicted = np.zeros(len(rows), np.int64)
     low, high = torch.tensor(math.inf), torch.tensor(-math.inf)
-    done, started = 0, time.monotonic()
+    done, started, spans = 0, time.monotonic(), torch.zeros(len(rows))
     with progress.task("Classifying") as show:
         while done < len(rows) and not (done and enough(predicted[:done])):
             part = rows[done : done + network.batch_size]
@@ -54,10 +56,24 @@ def take_survey(
             predicted[done : done + len(part)] = network.reading.logits(scores).argmax(1).cpu().numpy()
             channels = batch.flatten(2)
             low, high = low.minimum(channels.amin((0, 2))), high.maximum(channels.amax((0, 2)))
+            spans[done : done + len(part)] = channels.amax((1, 2)) - channels.amin((1, 2))
             done += len(part)
             show(done / len(rows), f"{done / (time.monotonic() - started + 1e-9):,.0f} images a second")
+    warn_of_strays(images, rows[:done], spans[:done], float(spans[:done].median()), "most of the others")
     sample = images.read(rows[: min(done, max(2, 2**19 // math.prod(images.layout.shape)))])
     return Survey(rows[:done], predicted[:done], Values(tuple(low.tolist()), tuple(high.tolist()), find_levels(sample)))
+
+
+def warn_of_strays(images: Images, rows: np.ndarray, spans: torch.Tensor, usual: float, whose: str) -> None:
+    """Name scans that are empty or in other units. Each scanner has its own, so one may have missed normalising."""
+    strays = ((spans > usual * STRAY_SCALE) | (spans < usual / STRAY_SCALE)).nonzero()[:, 0].tolist()
+    if strays and images.affine(0) is not None:
+        others = f" (and of {len(strays) - 1:,} more)" if len(strays) > 1 else ""
+        warnings.warn(
+            f"The values of {images.where(int(rows[strays[0]]))}{others} span {spans[strays[0]]:.4g}, and those of "
+            f"{whose} {usual:.4g}. Scans on differing scales give poor maps. Normalise all alike, or leave those out.",
+            stacklevel=2,
+        )
 
 
 def true_classes(images: Images, rows: Sequence[int] | np.ndarray, classes: Classes) -> np.ndarray:

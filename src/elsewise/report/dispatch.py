@@ -9,7 +9,7 @@ from elsewise.attribution.answer import AttributionAnswer
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_file, check_folder, new_folder, write_file
 from elsewise.maps.answer import MapAnswer
-from elsewise.maps.regional_tables import RegionTables
+from elsewise.maps.regional_answer import RegionTables
 from elsewise.report import attribution_pages, pages, regions, results
 from elsewise.report.folders import write_summary_and_page
 
