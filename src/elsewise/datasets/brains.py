@@ -77,9 +77,8 @@ class Brains:
         for scan, subject, stage in zip(scans, map(int, subjects), map(int, stages)):
             fine = self._brain(subject, list(DISEASES[self.disease].values())[stage])
             scan[:] = F.avg_pool3d(fine[None], self._finer)
-            if noisy:
-                scan *= 1 + SCAN_NOISE * _normal(np.random.default_rng([subject, stage, 1]), *scan.shape)
-        return scans.clamp_(0, 1)
+        scans.clamp_(0, 1)
+        return with_noise(scans, [*map(int, subjects), *map(int, stages)]) if noisy else scans
 
     def atlas(self) -> tuple[Tensor, dict[int, str]]:
         """Return a label image of the places that the diseases strike, on each side, and the labels' names."""
@@ -145,6 +144,10 @@ class Brains:
             if depth:
                 t1 *= 1 - 0.5 * depth * ((radius - _squared_distance(places, centre, (1, 1, 1)).sqrt()) / 2.5).sigmoid()
         return t1 * gain
+
+
+def with_noise(scans: Tensor, seed: int | Sequence[int]) -> Tensor:
+    return _normal(np.random.default_rng(seed), *scans.shape).mul_(SCAN_NOISE).add_(1).mul_(scans).clamp_(0, 1)
 
 
 def true_maps_ncc(maps: Tensor, before: Tensor, after: Tensor) -> Tensor:

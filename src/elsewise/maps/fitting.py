@@ -19,6 +19,7 @@ from elsewise.maps.fitted import Fitted, blank_context, loader_sample
 from elsewise.maps.generators import find_generator
 from elsewise.maps.orders import Order
 from elsewise.maps.pool import MOST_IMAGES, make_pool
+from elsewise.maps.recipes import suited
 from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, can_tell_noise
 from elsewise.metrics.harmless import find_harmless
 from elsewise.mri.covariates import compare_classes
@@ -42,6 +43,7 @@ def fit(
     network: Network, images: Images, context: Context, order: Order, checkpoints: Checkpoints, progress: Progress
 ) -> Fitted:
     classes, device = network.anatomy.classes, network.device
+    order = replace(order, recipe=suited(order.recipe, network.anatomy.shape))
     wanted = None if order.targets is None else sorted({classes.find(target) for target in order.targets})
     picture_format = images.format if isinstance(images, FileImages) else None
     loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None

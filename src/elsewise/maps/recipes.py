@@ -148,6 +148,16 @@ PAPER_ADNI = Recipe(
 RECIPES = {recipe.name: recipe for recipe in (FAST, PAPER, PAPER_SHAPES, PAPER_ADNI)}
 
 
+def suited(recipe: Recipe, shape: tuple[int, ...]) -> Recipe:
+    """Return the paper's settings for scans in place of those for digits, whose batch of volumes would fit nowhere."""
+    if len(shape) < 4 or max(shape[1:]) < 32 or replace(recipe, weights=PAPER.weights, sees_target=True) != PAPER:
+        return recipe
+    changed = {
+        term: weight for term, weight in asdict(recipe.weights).items() if weight != getattr(PAPER.weights, term)
+    }
+    return replace(PAPER_ADNI, weights=replace(PAPER_ADNI.weights, **changed), sees_target=recipe.sees_target)
+
+
 def find_recipe(recipe: str | Recipe) -> Recipe:
     """Return the recipe of that name."""
     if isinstance(recipe, Recipe):

@@ -43,7 +43,7 @@ class Check:
         return self.network.reading.logits(self.network.scores(self.values.from_unit(unit), context, self.pace))
 
     def firmness(self, unit: Tensor, context: Context, wanted: Tensor) -> Tensor:
-        """Return the mean lead under the worst third of the changes.
+        """Return the mean lead under the worst third of the changes, or under the worst two of four.
 
         Noise falls far behind under several. A real image may slip a little under one, which the mean forgives.
         """
@@ -56,7 +56,8 @@ class Check:
             rows = torch.arange(len(changed)) % len(unit)
             parts.append(lead(self.logits(changed, context[rows]), wanted[rows]))
         leads = torch.cat(parts).view(len(self.changes), -1)
-        return leads.topk(max(1, round(len(self.changes) / 3)), 0, largest=False).values.mean(0)
+        worst = max(1 if len(self.changes) < 4 else 2, round(len(self.changes) / 3))
+        return leads.topk(worst, 0, largest=False).values.mean(0)
 
     def graded(self, images: Tensor, context: Context, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """Return the scores of final images, in their own values, and for each MISSED, FRAGILE or FIRM."""

@@ -15,7 +15,7 @@ from elsewise.nets.rows import in_turn
 from elsewise.nets.survey import Survey
 
 FEWEST_TRIED, MOST_TRIED = 20, 512
-PASSES_AN_IMAGE = 15
+PASSES_A_KIND = 5 / 3
 # Images on the border between two classes flip under anything, and say nothing about a change.
 BORDERLINE_SHARE = 0.08
 MOST_FLIPPED, MOST_FLIPPED_IN_A_CLASS = 0.01, 0.05
@@ -31,10 +31,11 @@ def find_harmless(
     `passes` is about how many images there is time to classify.
     """
     size = images.layout.shape[1:]
-    pixels = 2**21 if network.device.type == "cpu" else 2**23
+    pixels = 2**21 if network.device.type == "cpu" and len(size) == 2 else 2**23
+    each = PASSES_A_KIND * len(ladders(size))
     # With the classes in turn, so that a change that harms a rare one shows.
     places = in_turn(survey.predicted)[
-        : max(FEWEST_TRIED, int(min(MOST_TRIED, pixels / math.prod(size), passes / PASSES_AN_IMAGE)))
+        : max(FEWEST_TRIED, int(min(MOST_TRIED, pixels / math.prod(size), passes / each)))
     ]
     rows, classes = survey.rows[places], torch.from_numpy(survey.predicted[places])
     check = Check(network, survey.values, ())

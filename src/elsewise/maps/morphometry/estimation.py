@@ -40,6 +40,7 @@ class _Estimate:
         self.members = F.one_hot(classes).float()
         self.counts = self.members.sum(0)
         self.averaging = (self.members / self.counts).T
+        self.centring = torch.eye(len(self.counts)) - self.counts / self.counts.sum()  # A class, less the mean of all.
         self.large = self.counts >= min(FEWEST_OF_A_KIND, self.counts.max())  # A smaller class shows no spread.
         self.excess = excess(register.coarse.spots[places], self.members)
         marking, fields = self.excess.amax(1, keepdim=True), register.coarse_fields[places]
@@ -68,16 +69,31 @@ class _Estimate:
         fields, shades, haunts = self._patterns(traits)
         patterns = self.norms.outline(fields, shades).flatten(1) * self.scale
         personal = (traits * comes.amax(0)[self.classes]) @ patterns[count:] + self.lesion_outlines * self.scale
-        kinds = [
-            kind for number in range(count) for kind in self._kinds(number, patterns[:count], personal, traits, haunts)
-        ]
+        whole = patterns[:count] + self.averaging @ self.lesion_outlines * self.scale
+        kinds = [kind for number in range(count) for kind in self._kinds(number, whole, personal, traits, haunts)]
         shades[:count] += self.marking * haunts
         means = self.averaging @ self.outlines.flatten(1)
         outlines = means + self.averaging @ self.lesion_outlines
         stacked = map(torch.stack, zip(*kinds))
         return Differences(
-            fields, shades, outlines, readers, means @ readers.T, goes, comes, self.excess, haunts, *stacked
+            fields,
+            shades,
+            self._levels(),
+            outlines,
+            readers,
+            means @ readers.T,
+            goes,
+            comes,
+            self.excess,
+            haunts,
+            *stacked,
         )
+
+    def _levels(self) -> Tensor:
+        levels = self.register.poses.level[self.places].log()
+        means = torch.tensordot(self.averaging, levels, 1)
+        shrinker = Shrinker(levels - means[self.classes], (), 1)
+        return shrinker(torch.tensordot(self.centring, means, 1), self.centring @ self.averaging)
 
     def _patterns(self, traits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the fields and the shades of the classes and the traits, and each class's mean lesion."""
@@ -92,9 +108,8 @@ class _Estimate:
 
         some = torch.randperm(len(self.places), generator=self.random)[:NOISE_SUBJECTS]
         seen = self.register.read(self.places[some])
-        # A class counts against the mean of all. Each trait goes alone, since it was picked for standing out.
-        centring = torch.eye(count) - self.counts / self.counts.sum()
-        groups = torch.block_diag(centring, torch.eye(traits.shape[1])).split([count] + [1] * traits.shape[1])
+        # Each trait goes alone, since it was picked for standing out.
+        groups = torch.block_diag(self.centring, torch.eye(traits.shape[1])).split([count] + [1] * traits.shape[1])
 
         def shrunk(patterns: Tensor, subjects: Tensor, scales: tuple[tuple[float, ...], int]) -> Tensor:
             shrinker = Shrinker(subjects - torch.tensordot(design[some], patterns, 1), *scales)
@@ -111,7 +126,7 @@ class _Estimate:
     ) -> list[tuple[Tensor, ...]]:
         """Return for each kind of a class: the class, its traits, its lesion, and what reads a leaning towards it."""
         own, apart = (self.classes == number).nonzero()[:, 0], means[number] - means
-        found = find_kinds(personal[own] + apart[apart.norm(dim=1).argmax()], self.random)
+        found = find_kinds(personal[own] - personal[own].mean(0) + apart[apart.norm(dim=1).argmax()], self.random)
         kinds = []
         for kind in found.unique():
             chosen, lesion = own[found == kind], haunts[number]

@@ -21,6 +21,7 @@ class Differences:
     # A change of shape and one of shade for each class, and then for each trait.
     fields: Tensor
     shades: Tensor
+    levels: Tensor  # The logarithm of how bright each class is as a whole.
     outlines: Tensor  # Each class's mean.
     readers: Tensor  # From an outline to its traits.
     centres: Tensor  # Each class's mean traits.
@@ -58,10 +59,15 @@ class MorphGenerator(nn.Module):
     def forward(self, images: Tensor, taps: Sequence[Tensor], target: Tensor, own: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
             self.norms = self.norms.to(images.device)
-            pose = self.norms.registrar.recalled(images)
-            return self._drawn(images, pose, *self._change(pose, self.norms.read(images, pose), target, own.argmax(1)))
+            pose, own = self.norms.registrar.recalled(images), own.argmax(1)
+            to_classes = target - target.sum(1, keepdim=True) * F.one_hot(own, target.shape[1])
+            change = self._change(pose, self.norms.read(images, pose), target, own, to_classes)
+            level = pose.level * torch.tensordot(to_classes, self.get_buffer("levels"), 1).exp()
+            return pose.floor + level * self._drawn(pose.evened(images), pose, *change)
 
-    def _change(self, pose: Pose, reading: Reading, target: Tensor, own: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _change(
+        self, pose: Pose, reading: Reading, target: Tensor, own: Tensor, to_classes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the change of shape, that of shade, and how far each voxel is healed."""
         known, norms = Differences(**dict(self.named_buffers())), self.norms
         shade, lesion = norms.coarse(reading.shade), norms.coarse(reading.lesion)
@@ -74,7 +80,6 @@ class MorphGenerator(nn.Module):
 
         # A stronger edit goes further along the classes' difference, but can take a trait or a lesion away only once.
         once = target / target.sum(1, keepdim=True).clamp(min=1)
-        to_classes = target - target.sum(1, keepdim=True) * F.one_hot(own, target.shape[1])
         gained = (target[..., None] * known.comes[own] * known.kind_traits[kinds]).sum(1)
         lost = (once[..., None] * known.goes[own]).sum(1) * traits
         amounts = torch.cat([to_classes, gained - lost], 1)

@@ -52,13 +52,15 @@ def measure_cohort(network: Network, pool: Pool, order: Order, passes: float, pr
     ):
         return None
     rows, classes = pool.first(MOST_SCANS).in_turn()
-    if (template := team.led(lambda: find_template(pool, rows, network.device))) is None:
+    if (frame := team.led(lambda: find_template(pool, rows, network.device))) is None:
         return None
-    poses = find_poses(pool, rows, Registrar(template.to(network.device)), order.budget, team, progress)
+    poses = find_poses(
+        pool, rows, Registrar(*(part.to(network.device) for part in frame)), order.budget, team, progress
+    )
     rows, classes = rows[: len(poses.field)], classes[: len(poses.field)]
 
     def measured() -> dict[str, torch.Tensor]:
-        register = Register(pool, rows, find_norms(pool, rows, template, poses), poses)
+        register = Register(pool, rows, find_norms(pool, rows, *frame, poses), poses)
         return MorphGenerator(
             register.norms, estimate(register, np.arange(len(rows)), classes, order.seed)
         ).state_dict()

@@ -38,22 +38,23 @@ def departure(template: Tensor, portrait: Tensor, scans: Tensor, pose: Pose) -> 
 
     It is what the bent portrait leaves unexplained, so that an edit, which bends the portrait, counts nothing twice.
     """
-    left = scans - sampled(portrait, inverse(pose.field), scans.shape[2:])
+    left = pose.evened(scans) - sampled(portrait, inverse(pose.field), scans.shape[2:])
     shade = sampled(resize(left, template.shape[2:]), pose.field)
     return shade, shade - resize(pose.gain - 1, template.shape[2:]) * template
 
 
 @dataclass(frozen=True, eq=False)
 class Norms:
-    """The cohort's template, the same in fine detail, and how far a scan usually lies from it."""
+    """The cohort's template, its background's value, the template in fine detail, and how far a scan usually lies from it."""
 
     template: Tensor
+    floor: Tensor
     portrait: Tensor
     usual: Tensor
 
     @cached_property
     def registrar(self) -> Registrar:
-        return Registrar(self.template)
+        return Registrar(self.template, self.floor)
 
     @property
     def working(self) -> torch.Size:
@@ -62,7 +63,7 @@ class Norms:
     def to(self, device: torch.device) -> "Norms":
         if self.template.device == device:
             return self
-        return Norms(self.template.to(device), self.portrait.to(device), self.usual.to(device))
+        return Norms(*(values.to(device) for values in (self.template, self.floor, self.portrait, self.usual)))
 
     def read(self, scans: Tensor, pose: Pose) -> Reading:
         shade, misfit = departure(self.template, self.portrait, scans, pose)

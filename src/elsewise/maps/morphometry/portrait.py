@@ -24,7 +24,7 @@ def draw_portrait(template: Tensor, size: tuple[int, ...], sitters: Sequence[tup
         for scans, pose, spots in sitters:
             back = inverse(pose.field)
             sound = (1 - sampled(spots, back, size)).expand_as(scans)
-            even = scans / resize(sampled(pose.gain, back), size).clamp(min=0.2)
+            even = pose.evened(scans) / resize(sampled(pose.gain, back), size).clamp(min=0.2)
             with torch.enable_grad():
                 # The gradient of sampling hands each voxel's error back to the places that it was taken from.
                 drawn = sampled(portrait.requires_grad_(), back, size)

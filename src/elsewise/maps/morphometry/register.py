@@ -16,24 +16,26 @@ from elsewise.maps.morphometry.portrait import draw_portrait
 from elsewise.maps.morphometry.registration import Pose, Registrar, build_template, working_grid
 from elsewise.maps.pool import Pool
 from elsewise.maps.resampling import resize
+from elsewise.metrics.correlation import ncc
 from elsewise.nets.devices import CPU
 from elsewise.nets.inputs import Images
 from elsewise.nets.team import Team
 
 TEMPLATE_SCANS, PORTRAIT_VOXELS = 36, 2**23
-LEAST_SHARED = 0.6  # Of the scans' variance, the share that their median must explain.
+LEAST_LIKENESS = 0.8  # The correlation of a usual scan with the median of them all.
 FEWEST_REGISTERED, REGISTERING_SHARE = 96, 0.7  # Past that many scans, registering stops at this share of the minutes.
 
 
-def find_template(pool: Pool, rows: np.ndarray, device: torch.device) -> Tensor | None:
-    """Return the template of the first scans, or None if they are not aligned."""
+def find_template(pool: Pool, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor] | None:
+    """Return the template of the first scans and their background, or None if they are not aligned."""
     working = working_grid(pool.images.layout.shape[1:])
     scans = torch.cat([resize(part, working) for part in pool.read_in_parts(rows[:TEMPLATE_SCANS], device)])
     # Coarsely, so that noise does not count against them.
     rough = resize(scans, [cells // 2 for cells in working])
-    if not (rough - rough.median(0).values).square().mean() < (1 - LEAST_SHARED) * rough.var((2, 3, 4)).mean():
+    if not ncc(rough, rough.median(0).values.expand_as(rough)).median() > LEAST_LIKENESS:
         return None
-    return build_template(scans).cpu()
+    template, floor = build_template(scans)
+    return template.cpu(), floor.cpu()
 
 
 def find_poses(
@@ -48,14 +50,13 @@ def find_poses(
             if done >= FEWEST_REGISTERED and team.agreed(budget.has_spent(REGISTERING_SHARE)):
                 break
             ours = [registrar(pool.read(few, device)) for few in pool.images.chunks(team.share(part), each)]
-            halves = [Pose(pose.field.half().cpu(), pose.gain.half().cpu()) for pose in ours]
-            poses += chain.from_iterable(team.everyones(halves))
+            poses += chain.from_iterable(team.everyones([pose.packed() for pose in ours]))
             done += len(part)
             show(done / len(rows), "")
     return Pose.joined(poses)
 
 
-def find_norms(pool: Pool, rows: np.ndarray, template: Tensor, poses: Pose) -> Norms:
+def find_norms(pool: Pool, rows: np.ndarray, template: Tensor, floor: Tensor, poses: Pose) -> Norms:
     """Complete a template from the first scans that were registered to it."""
     size = pool.images.layout.shape[1:]
     places = np.arange(min(len(rows), max(TEMPLATE_SCANS, min(96, PORTRAIT_VOXELS // math.prod(size)))))
@@ -67,7 +68,7 @@ def find_norms(pool: Pool, rows: np.ndarray, template: Tensor, poses: Pose) -> N
     rough = misfits(template)
     usual = usual_misfit(torch.cat(rough))
     portrait = draw_portrait(template, size, [(*batch, spots(misfit, usual)) for batch, misfit in zip(batches, rough)])
-    return Norms(template, portrait, usual_misfit(torch.cat(misfits(portrait))))
+    return Norms(template, floor, portrait, usual_misfit(torch.cat(misfits(portrait))))
 
 
 class Register:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,10 +16,11 @@ from elsewise.metrics.changes import blurred
 MOST_WORKING_VOXELS = 280_000
 CELL = 2  # Working voxels between the points of a field.
 STIFFNESS = 0.2  # Against the mean pull of the template's edges.
-# How far off an edge may still be in each round, in that level's voxels. A larger misfit is taken for a lesion.
+# How far off an edge may still be in each round, in that scale's voxels. A larger misfit is taken for a lesion.
 ROUGH_ROUNDS, FINE_ROUNDS = (2.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5), (0.7, 0.5, 0.4, 0.3, 0.3)
 STRIDE = 1.6  # Longer than a plain step, which overrates how hard the edges pull.
 MOST_RECALLED = 128
+SPACE = (2, 3, 4)
 GAIN_BLUR = 3.5  # In cells.
 
 
@@ -32,27 +33,35 @@ def working_grid(size: Sequence[int]) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Pose:
-    """A scan, sampled through `field`, is about `gain` times the template."""
+    """A scan, once evened and sampled through `field`, is about `gain` times the template."""
 
     field: Tensor
     gain: Tensor
+    floor: Tensor  # The background's value.
+    level: Tensor  # How bright the whole scan is above that.
+
+    def evened(self, scans: Tensor) -> Tensor:
+        return (scans - self.floor) / self.level
 
     def __getitem__(self, rows: Any) -> "Pose":
-        return Pose(self.field[rows].float(), self.gain[rows].float())
+        return Pose(*(values[rows].float() for values in vars(self).values()))
+
+    def packed(self) -> "Pose":
+        return Pose(self.field.half().cpu(), self.gain.half().cpu(), self.floor.cpu(), self.level.cpu())
 
     @classmethod
     def joined(cls, poses: Sequence["Pose"]) -> "Pose":
-        return cls(torch.cat([pose.field for pose in poses]), torch.cat([pose.gain for pose in poses]))
+        return cls(*map(torch.cat, zip(*(vars(pose).values() for pose in poses))))
 
 
 class Registrar:
     """Fits smooth fields by Gauss-Newton steps, with weights that leave lesions out."""
 
-    def __init__(self, template: Tensor) -> None:
-        self.template, self.working = template, template.shape[2:]
+    def __init__(self, template: Tensor, floor: Tensor) -> None:
+        self.template, self.floor, self.working = template, floor, template.shape[2:]
         self.grid = [math.ceil(cells / CELL) for cells in self.working]
-        self.rough = _Level(blurred(resize(template, self.grid), 0.5), self.grid)
-        self.fine = _Level(template, self.grid)
+        self.rough = _Scale(blurred(resize(template, self.grid), 0.5), self.grid)
+        self.fine = _Scale(template, self.grid)
         self._recent: dict[bytes, Pose] = {}
 
     @property
@@ -62,12 +71,18 @@ class Registrar:
 
     def __call__(self, scans: Tensor) -> Pose:
         scans = resize(scans.detach(), self.working)
-        pose = Pose(scans.new_zeros(len(scans), 3, *self.grid), scans.new_ones(*scans.shape[:2], *self.grid))
+        sizes = [volumes.square().mean(SPACE, keepdim=True) + 1e-8 for volumes in (scans - self.floor, self.template)]
+        field, gain = scans.new_zeros(len(scans), 3, *self.grid), scans.new_ones(*scans.shape[:2], *self.grid)
+        pose = Pose(field, gain, self.floor.expand_as(sizes[0]), (sizes[0] / sizes[1]).sqrt().clamp(0.1, 10))
+        scans = pose.evened(scans)
         small = blurred(resize(scans, self.rough.size), 0.5)
-        for level, images, rounds in ((self.rough, small, ROUGH_ROUNDS), (self.fine, scans, FINE_ROUNDS)):
+        for scale, images, rounds in ((self.rough, small, ROUGH_ROUNDS), (self.fine, scans, FINE_ROUNDS)):
             for slack in rounds:
-                pose = level.improved(images, pose, slack)
-        return pose
+                pose = scale.improved(images, pose, slack)
+        # The first guess at the level took a large head for a bright one.
+        weights = self.fine.brightness / self.fine.brightness.sum(SPACE, keepdim=True)
+        mean_gain = (pose.gain * weights).sum(SPACE, keepdim=True).clamp(min=0.1)
+        return replace(pose, gain=pose.gain / mean_gain, level=pose.level * mean_gain)
 
     def recalled(self, scans: Tensor) -> Pose:
         """The same, for scans that may be asked about again: for another target, or by another refit."""
@@ -81,7 +96,7 @@ class Registrar:
         return Pose.joined(poses)
 
 
-class _Level:
+class _Scale:
     def __init__(self, template: Tensor, grid: Sequence[int]) -> None:
         self.template, self.size, self.grid = template, template.shape[2:], grid
         self.sides = template.new_tensor(self.size).view(3, 1, 1, 1)
@@ -107,15 +122,20 @@ class _Level:
         for _ in range(3):  # Each point gives way to its edges and to its neighbours.
             voxels = (self.give * (wanted + self.stiffness * blurred(voxels, 1.0))[:, None]).sum(2)
         brighter = blurred(resize(misfit * self.template, self.grid), GAIN_BLUR) / self.brightness
-        return Pose(voxels / self.sides, pose.gain + brighter)
+        return replace(pose, field=voxels / self.sides, gain=pose.gain + brighter)
 
 
-def build_template(scans: Tensor, rounds: int = 3) -> Tensor:
-    """Return the median of some scans once they are bent onto it, in their mean shape."""
-    template = scans.median(0, keepdim=True).values
+def build_template(scans: Tensor, rounds: int = 3) -> tuple[Tensor, Tensor]:
+    """Return the median of some scans once they are bent onto it, in their mean shape; and their background."""
+    median = scans.median(0, keepdim=True).values
+    border = torch.cat([median.select(axis, end).flatten(2) for axis in (2, 3, 4) for end in (0, -1)], 2)
+    floor = border.median(2, keepdim=True).values
+    # A crop from inside the body has none.
+    floor = (floor * (((border - floor).abs() < 0.02).float().mean(2, keepdim=True) > 0.7))[..., None, None]
+    template = median - floor
     for _ in range(rounds):
-        registrar = Registrar(template)
-        fields = torch.cat([registrar(part).field for part in scans.split(2)])
-        back = inverse(fields.mean(0, keepdim=True)).expand_as(fields)
-        template = sampled(scans, chained(back, fields)).median(0, keepdim=True).values
-    return template
+        registrar = Registrar(template, floor)
+        pose = Pose.joined([registrar(part) for part in scans.split(2)])
+        back = inverse(pose.field.mean(0, keepdim=True)).expand_as(pose.field)
+        template = sampled(pose.evened(scans), chained(back, pose.field)).median(0, keepdim=True).values
+    return template, floor

@@ -6,6 +6,8 @@ from torch import Tensor
 
 MOST_TRAITS, MOST_COMPONENTS = 6, 24
 SHUFFLES = 40
+# A false trait would change a subject's own anatomy, so one must beat chance by a margin, and be plain besides:
+MARGIN, LEAST_RATIO = 1.1, 5.0  # of its variance in the class that has it to that in a class that lacks it.
 MOST_KINDS, FEWEST_OF_A_KIND = 6, 5
 WELL_SHOWN = 0.9  # The cosine at which a kind's centre stands for its members.
 
@@ -30,7 +32,10 @@ def find_traits(departures: Tensor, members: Tensor, random: torch.Generator) ->
     while len(found) < min(MOST_TRAITS, count):
         width, direction = widest(members, basis)
         shuffled = (members[torch.randperm(len(members), generator=random)] for _ in range(SHUFFLES))
-        if width <= max(widest(other, basis)[0] for other in shuffled):
+        if width <= MARGIN * max(widest(other, basis)[0] for other in shuffled):
+            break
+        variances = (members / members.sum(0)).T @ (scores @ basis @ direction).square()
+        if variances.max() < LEAST_RATIO * variances.min():
             break
         found.append(basis @ direction)
         basis = basis @ torch.linalg.svd(direction[None]).Vh[1:].T
