@@ -33,7 +33,7 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
     scans = brains.scans(subjects, stages)
     fitting = write_cohort(brains, scans, subjects, stages, folder / "fitting.csv")
     new = write_cohort(brains, brains.scans(patients, last), patients, last, folder / "patients.csv")
-    net = train_brain_classifier(scans, torch.tensor(stages), afforded(CLASSIFIER_STEPS, 60), seed)
+    net = train_brain_classifier(scans, torch.tensor(stages), afforded(CLASSIFIER_STEPS, 400), seed)
     maps = CounterfactualMaps(Classifier(net, classes=brains.classes)).fit(
         fitting, minutes=max(minutes, 0.1) / 2, seed=seed
     )
@@ -44,7 +44,7 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
         answer = maps.decisive(whole := maps.explain(new, "CN"))
         tally.add(answer)
         regions.add(answer)
-        summary = tally.summary() | {"answers": write_answers(answer, folder, several_each=False)}
+        summary: dict[str, Any] = tally.summary() | {"answers": write_answers(answer, folder, several_each=False)}
         summary |= {
             "regions": regions.write(folder),
             "paths": write_paths(sitting, ["AD", "MCI", "CN"], 3, tally, folder),

@@ -58,10 +58,10 @@ def fit(
         raise Exit
     maps.save(out, overwrite=overwrite)
     checkpoint.unlink(missing_ok=True)
-    record = maps.fitted.record
+    record, exam = maps.fitted.record, maps.fitted.record["held_out"]
     work = f"on {record['measured']:,} aligned scans in" if record["measured"] else f"in {record['steps']:,} steps and"
     text = (
         f"Fitted {len(maps.targets)} classes {work} {record['seconds']:.0f} s; "
-        f"{record['held_out']['validity']:.1%} of held-out maps are valid. Saved in {out}."
+        f"{exam['validity']:.1%} of {exam['images']:,} held-out maps are valid. Saved in {out}."
     )
     return Outcome(explainer_summary(maps), text)
