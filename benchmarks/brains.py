@@ -11,13 +11,13 @@ from itertools import permutations
 from pathlib import Path
 
 import torch
-from common import CACHE, cached_network, cached_tensors, show
-from vagan import VAGAN_ADNI, fit_vagan
 
 import elsewise as ew
+from common import CACHE, cached_network, cached_tensors, show
 from elsewise.datasets.anatomy import Anatomy
 from elsewise.datasets.brain_classifier import BrainClassifier, train_brain_classifier
 from elsewise.datasets.brains import DISEASES, Brains, true_maps_ncc, with_noise
+from vagan import VAGAN_ADNI, fit_vagan
 
 SUBJECTS_A_CLASS, TEST_SUBJECTS, CLASSIFIER_STEPS = 150, 40, 600
 

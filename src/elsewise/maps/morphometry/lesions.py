@@ -36,8 +36,10 @@ def excess(spotted: Tensor, members: Tensor) -> Tensor:
     squares = (torch.tensordot(members.T, loads.square(), 1) - counts * rates.square()).clamp(min=0)
     variance = (squares[:, None] + squares) / (counts[:, None] + counts - 2).clamp(min=1)
     more = rates[:, None] - rates
-    sure = (more / (variance * (1 / counts[:, None] + 1 / counts) + 1e-20).sqrt() - 1.5).clamp(0, 1)
-    return sure * (1.25 * more / (rates[:, None] + 1e-12) - 0.125).clamp(0, 1)
+    share = (more / (rates[:, None] + 1e-12)).clamp(min=0)
+    errors = more / (variance * (1 / counts[:, None] + 1 / counts) + 1e-20).sqrt()
+    # A few lesions against none are evidence enough. Where both classes have many, chance often favours one.
+    return (errors - 1.5 - 3 * (1 - share)).clamp(0, 1) * (1.25 * share - 0.125).clamp(0, 1)
 
 
 def typical_lesion(often: Tensor, mean: Tensor, share: float) -> Tensor:

@@ -45,7 +45,7 @@ def departure(template: Tensor, portrait: Tensor, scans: Tensor, pose: Pose) -> 
 
 @dataclass(frozen=True, eq=False)
 class Norms:
-    """The cohort's template, its background's value, the template in fine detail, and how far a scan usually lies from it."""
+    """The cohort's template, its background, the template in fine detail, and how far scans usually lie from it."""
 
     template: Tensor
     floor: Tensor
