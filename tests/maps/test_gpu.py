@@ -3,6 +3,7 @@ import torch
 
 import elsewise as ew
 import zoo
+from phantoms import PLACES, Staging, ball, heads
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -39,3 +40,12 @@ def test_decisive_parts_masks_and_the_check_run_on_the_gpu(net, images):
     parts = maps.decisive(maps.explain(images[:9], 1, within=free), within=free.T)
     assert parts.validity == 1 and not parts.maps[..., 0].any() and not parts.maps[..., 0, :].any()
     assert ew.check(maps, images[:9], parts.counterfactuals, 1).status == parts.status
+
+
+def test_aligned_volumes_are_measured_on_the_gpu_as_on_the_cpu():
+    scans, new = heads(range(40), hollow=lambda subject: 2 * (subject % 2)), heads(range(100, 104), hollow=2)
+    net = Staging(ball(PLACES, (0, 0, 0), 0.42), [scans[::2], scans[1::2]])
+    fits = [ew.CounterfactualMaps(net, device=device).fit(scans, steps=1) for device in ("cuda", "cpu")]
+    on_gpu, on_cpu = (maps.explain(new, 0).maps for maps in fits)
+    assert fits[0].fitted.record["measured"] and (on_gpu - on_cpu).norm() < 0.05 * on_cpu.norm()
+    assert fits[0].refits(scans, 1)[0].explain(new, 0).validity == 1

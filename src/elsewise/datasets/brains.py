@@ -142,7 +142,12 @@ class Brains:
         lesions = [(stage.stroke, stroke, 17.0), *((stage.plaques, centre, 7.0) for centre in plaques)]
         for depth, centre, radius in lesions:
             if depth:
-                t1 *= 1 - 0.5 * depth * ((radius - _squared_distance(places, centre, (1, 1, 1)).sqrt()) / 2.5).sigmoid()
+                t1 *= (
+                    1
+                    - 0.5
+                    * depth
+                    * ((radius - _squared_distance(places, centre.tolist(), (1, 1, 1)).sqrt()) / 2.5).sigmoid()
+                )
         return t1 * gain
 
 

@@ -17,6 +17,7 @@ from elsewise.nets.network import Network
 
 GOOD_VALIDITY, SERVING_VALIDITY = 0.9, 0.75
 MOST_UNREALISM = 0.7
+ENOUGH_SCANS = 60
 LEAST_HEEDED = 0.6  # Below it, the measurement has missed whatever the classifier goes by.
 
 
@@ -53,6 +54,10 @@ def _outdoes(marks: Marks, measured: Measured) -> bool:
 
 def _measured_record(measured: Measured) -> dict[str, Any]:
     cure = "More scans may help. The classifier may also rely on something that the classes' scans do not share."
+    few = (
+        f"Only {measured.scans} scans were measured, and {measured.tried} maps tried. So few show only the plainest "
+        f"differences, and say little of how often a map is valid. Fit on at least {ENOUGH_SCANS} if you can."
+    )
     return {
         "measured": measured.scans,
         "held_out": {
@@ -62,7 +67,7 @@ def _measured_record(measured: Measured) -> dict[str, Any]:
             "unrealism": None,
             "size": None,
         },
-        "doubts": _few_valid(measured.validity, cure),
+        "doubts": _few_valid(measured.validity, cure) + ([few] if measured.scans < ENOUGH_SCANS else []),
     }
 
 

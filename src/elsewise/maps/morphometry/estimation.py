@@ -41,7 +41,7 @@ class _Estimate:
         self.counts = self.members.sum(0)
         self.averaging = (self.members / self.counts).T
         self.centring = torch.eye(len(self.counts)) - self.counts / self.counts.sum()  # A class, less the mean of all.
-        self.large = self.counts >= min(FEWEST_OF_A_KIND, self.counts.max())  # A smaller class shows no spread.
+        self.large = self.counts >= self.counts.max().clamp(max=FEWEST_OF_A_KIND)  # A smaller class shows no spread.
         self.excess = excess(register.coarse.spots[places], self.members)
         marking, fields = self.excess.amax(1, keepdim=True), register.coarse_fields[places]
         self.marking = resize(marking, self.norms.working)
@@ -127,7 +127,7 @@ class _Estimate:
         """Return for each kind of a class: the class, its traits, its lesion, and what reads a leaning towards it."""
         own, apart = (self.classes == number).nonzero()[:, 0], means[number] - means
         found = find_kinds(personal[own] - personal[own].mean(0) + apart[apart.norm(dim=1).argmax()], self.random)
-        kinds = []
+        kinds: list[tuple[Tensor, ...]] = []
         for kind in found.unique():
             chosen, lesion = own[found == kind], haunts[number]
             if found.any():

@@ -89,7 +89,7 @@ class Registrar:
         poses = []
         for scan in scans.detach():
             key = hashlib.sha1(scan.cpu().contiguous().numpy(), usedforsecurity=False).digest()
-            poses.append(self._recent.pop(key, None) or self(scan[None]))
+            poses.append(self._recent.pop(key) if key in self._recent else self(scan[None]))
             self._recent[key] = poses[-1]
             if len(self._recent) > MOST_RECALLED:
                 del self._recent[next(iter(self._recent))]
