@@ -21,7 +21,7 @@ ROUGH_ROUNDS, FINE_ROUNDS = (2.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5), (0.7, 0.5,
 STRIDE = 1.6  # Longer than a plain step, which overrates how hard the edges pull.
 MOST_RECALLED = 128
 SPACE = (2, 3, 4)
-GAIN_BLUR = 3.5  # In cells.
+GAIN_BLUR, PATCH_BLUR = 3.5, 0.6  # In cells.
 
 
 def working_grid(size: Sequence[int]) -> tuple[int, ...]:
@@ -109,19 +109,26 @@ class _Scale:
         stiff = self.pull.permute(2, 3, 4, 0, 1) + self.stiffness * torch.eye(3, device=template.device)
         self.give = torch.linalg.inv(stiff).permute(3, 4, 0, 1, 2).contiguous()
         self.inside = template.abs() / (template.abs().sum() + 1e-12)
-        self.brightness = blurred(resize(template.square(), grid), GAIN_BLUR) + 1e-4 * template.square().mean() + 1e-12
+        squares = resize(template.square(), grid) + 1e-4 * template.square().mean() + 1e-12
+        self.brightness, self.patches = blurred(squares, GAIN_BLUR), blurred(squares, PATCH_BLUR) + 0.1 * squares.mean()
 
     def improved(self, scans: Tensor, pose: Pose, slack: float) -> Pose:
         misfit = sampled(scans, pose.field).addcmul_(resize(pose.gain, self.size), self.template, value=-1)
         usual = (misfit.abs() * self.inside).sum((1, 2, 3, 4), keepdim=True)
         allowed = (4 * usual).square() + (2 * slack) ** 2 * self.steepness + 1e-12
-        misfit *= (allowed / misfit.square().add_(allowed)).square_()
-        force = resize((misfit[:, :, None] * self.slopes).sum(1), self.grid)
+
+        def tempered(misfit: Tensor) -> Tensor:
+            return misfit * (allowed / misfit.square().add_(allowed)).square_()
+
+        # Where a whole patch is dimmer, as in a lesion, only its pattern says where it belongs.
+        dimming = blurred(resize(misfit * self.template, self.grid), PATCH_BLUR) / self.patches
+        pattern = misfit - resize(dimming, self.size) * self.template
+        force = resize((tempered(pattern)[:, :, None] * self.slopes).sum(1), self.grid)
         voxels = pose.field * self.sides
         wanted = (self.pull * voxels[:, None]).sum(2) - STRIDE * force
         for _ in range(3):  # Each point gives way to its edges and to its neighbours.
             voxels = (self.give * (wanted + self.stiffness * blurred(voxels, 1.0))[:, None]).sum(2)
-        brighter = blurred(resize(misfit * self.template, self.grid), GAIN_BLUR) / self.brightness
+        brighter = blurred(resize(tempered(misfit) * self.template, self.grid), GAIN_BLUR) / self.brightness
         return replace(pose, field=voxels / self.sides, gain=pose.gain + brighter)
 
 
