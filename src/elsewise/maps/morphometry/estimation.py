@@ -30,13 +30,8 @@ class _Estimate:
     """A regression of each voxel on the class and on the traits, once the lesions that mark a class are taken out."""
 
     def __init__(self, register: Register, places: Tensor, classes: Tensor, random: torch.Generator) -> None:
-        self.register, self.norms, self.places, self.classes, self.random = (
-            register,
-            register.norms,
-            places,
-            classes,
-            random,
-        )
+        self.register, self.norms, self.random = register, register.norms, random
+        self.places, self.classes = places, classes
         self.members = F.one_hot(classes).float()
         self.counts = self.members.sum(0)
         self.averaging = (self.members / self.counts).T
@@ -98,7 +93,12 @@ class _Estimate:
     def _patterns(self, traits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the fields and the shades of the classes and the traits, and each class's mean lesion."""
         count, design = len(self.counts), torch.cat([self.members, traits], 1)
-        solving = torch.linalg.pinv(design)
+        # What goes with a trait in every class is normal anatomy, which only happens to sway its reading. So a
+        # trait's pattern is what goes with it in the classes that have it, less the same in those that lack it.
+        variances = self.averaging @ traits.square()
+        sides = (variances - variances[self.large].mean(0)) * self.large[:, None]
+        contrasts = (traits * (self.averaging.T @ sides)).T
+        solving = torch.cat([self.averaging, torch.linalg.pinv(contrasts @ traits) @ contrasts])
         # Each class's share of each pattern apart, since what marks a lesion differs by class.
         by_class = (solving[:, None] * self.members.T).flatten(0, 1)
         fields, sums = self.register.summed(self.places, torch.cat([by_class, self.averaging]))
