@@ -3,10 +3,10 @@
 import sys
 
 import torch
-from brains import Study
 from PIL import Image, ImageDraw
 
 import elsewise as ew
+from brains import Study
 from elsewise.datasets.anatomy import Anatomy
 from elsewise.datasets.brains import Brains
 
