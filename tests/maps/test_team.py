@@ -47,6 +47,15 @@ def pair(tmp_path_factory, project):
     return *(torch.load(folder / f"{rank}.pt") for rank in range(2)), folder, out, err
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in the other processes. Each trains its own classifier, which comes out otherwise with more threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def assert_same(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
