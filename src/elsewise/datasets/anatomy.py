@@ -31,13 +31,10 @@ class Anatomy:
         return cls(image / image.max(), share / share.max(), t1.affine)
 
     @classmethod
-    def of(cls, t1: Path, grey: Path | None = None) -> Self:
-        """Read a stripped brain in MNI space. With no map of its grey matter, that is taken from its brightness."""
+    def of(cls, t1: Path) -> Self:
+        """Read a stripped brain in MNI space. Its grey matter is taken from its brightness."""
         scan = read_scan(t1)
         image = torch.tensor(scan.values / scan.values.max())
-        if grey is not None:
-            share = torch.tensor(read_scan(grey).values)
-            return cls(image, share / share.max(), scan.affine)
         relative = image / float(np.percentile(image[image > 0], 85))
         return cls(image, ((relative - 0.45) / 0.05).sigmoid() * ((0.88 - relative) / 0.03).sigmoid(), scan.affine)
 

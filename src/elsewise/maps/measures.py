@@ -26,7 +26,7 @@ class Measures:
     lookalikes: Lookalikes
 
 
-def measure(pool: Pool, device: torch.device) -> Measures:
+def measure(pool: Pool) -> Measures:
     """Measure a sample of each class."""
     most = max(64, min(MOST_MEASURED, 2**26 // math.prod(pool.images.layout.shape)))
     each = max(2, most // min(len(pool.known), 16))
@@ -51,7 +51,7 @@ def measure(pool: Pool, device: torch.device) -> Measures:
     gist = Gist.of(torch.cat(thumbnails))
     lookalikes = Lookalikes(pool, gist)
     gap = max(float(np.average(gaps, weights=gap_weights)), _lookalike_gap(pool, lookalikes, most // 4), 0.01 * spread)
-    return Measures(mean.to(device), spread, gap, gist.to(device), lookalikes)
+    return Measures(mean, spread, gap, gist, lookalikes)
 
 
 def _lookalike_gap(pool: Pool, lookalikes: Lookalikes, count: int) -> float:

@@ -15,7 +15,6 @@ from elsewise.maps.measures import measure
 from elsewise.maps.pool import Pool
 from elsewise.maps.recipes import Recipe
 from elsewise.maps.selection import Examiner, Marks
-from elsewise.nets.devices import CPU
 from elsewise.nets.network import Network
 from elsewise.nets.team import ALONE, Team
 
@@ -49,7 +48,7 @@ class Trainer:
         self, network: Network, recipe: Recipe, pool: Pool, budget: Budget, seed: int, team: Team = ALONE
     ) -> None:
         # Measured once, since principal components may come out with other signs on another machine.
-        measures = team.led(lambda: measure(pool, CPU))
+        measures = team.led(lambda: measure(pool))
         measures = replace(measures, mean=measures.mean.to(network.device), gist=measures.gist.to(network.device))
         self.recipe, self.budget, self.team = recipe, budget, team
         self.sampler = Sampler(pool, recipe, measures.lookalikes, seed, network.device, team)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from elsewise.core.errors import InputError
-from elsewise.files.grids import Grid, nearest_axes
+from elsewise.files.grids import Grid
 from elsewise.files.scans import Scan, read_scan, scan_bytes
 from elsewise.mri.head import UnusableScanError
 from elsewise.mri.resampling import resampled
@@ -32,7 +32,8 @@ def brain_mask(scan: Scan) -> Scan:
     import torch
 
     device = ["-device", "cuda"] if torch.cuda.is_available() else ["-device", "cpu", "--disable_tta"]
-    upright = resampled(scan, _in_ras_order(scan.grid))
+    # Numbered as in the template, since the network reads the voxels as they are stored.
+    upright = resampled(scan, scan.grid.reordered(Grid(scan.grid.shape, np.eye(4)))[0])
     with tempfile.TemporaryDirectory() as folder:
         head, brain, mask = (Path(folder, f"{name}.nii.gz") for name in ("head", "brain", "brain_bet"))
         # Without any tilt or shear, which the network does not use and ITK may refuse.
@@ -44,12 +45,3 @@ def brain_mask(scan: Scan) -> Scan:
             said = "".join(ran.stderr.strip().splitlines()[-1:])[:300] or f"exit status {ran.returncode}"
             raise UnusableScanError(f"made HD-BET fail ({said})", "Mend HD-BET 2, or give --extractor builtin.")
         return Scan((read_scan(mask).values > 0).astype(np.float32), upright.affine)
-
-
-def _in_ras_order(grid: Grid) -> Grid:
-    """Return the same voxels, numbered as in the template, since the network reads them as they are stored."""
-    renumbering, shape = np.diag([0.0, 0, 0, 1]), [0, 0, 0]
-    for axis, (body, forwards) in enumerate(nearest_axes(grid.affine)):
-        shape[body] = grid.shape[axis]
-        renumbering[axis, [body, 3]] = (1, 0) if forwards else (-1, grid.shape[axis] - 1)
-    return Grid(tuple(shape), grid.affine @ renumbering)

@@ -61,7 +61,7 @@ class _Estimate:
         traits = departures @ readers.T
         variances = self.averaging @ traits.square()
         goes, comes = carried(variances, variances[self.large].amin(0))
-        fields, shades, haunts = self._patterns(traits)
+        fields, shades, haunts = self._patterns(traits, variances)
         patterns = self.norms.outline(fields, shades).flatten(1) * self.scale
         personal = (traits * comes.amax(0)[self.classes]) @ patterns[count:] + self.lesion_outlines * self.scale
         whole = patterns[:count] + self.averaging @ self.lesion_outlines * self.scale
@@ -90,12 +90,11 @@ class _Estimate:
         shrinker = Shrinker(levels - means[self.classes], (), 1)
         return shrinker(torch.tensordot(self.centring, means, 1), self.centring @ self.averaging)
 
-    def _patterns(self, traits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _patterns(self, traits: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the fields and the shades of the classes and the traits, and each class's mean lesion."""
         count, design = len(self.counts), torch.cat([self.members, traits], 1)
         # What goes with a trait in every class is normal anatomy, which only happens to sway its reading. So a
         # trait's pattern is what goes with it in the classes that have it, less the same in those that lack it.
-        variances = self.averaging @ traits.square()
         sides = (variances - variances[self.large].mean(0)) * self.large[:, None]
         contrasts = (traits * (self.averaging.T @ sides)).T
         solving = torch.cat([self.averaging, torch.linalg.pinv(contrasts @ traits) @ contrasts])
