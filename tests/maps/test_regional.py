@@ -12,7 +12,7 @@ from torch import nn
 
 import elsewise as ew
 from elsewise.files.tables import read_table
-from elsewise.report.regions import tables_page
+from elsewise.report.regions import answer_page
 
 # Stored LAS, so that the left of the brain has the high indices.
 SIZE, AFFINE = (16, 16, 16), np.array([[-4.0, 0, 0, 30], [0, 4, 0, -30], [0, 0, 4, -30], [0, 0, 0, 1]])
@@ -149,14 +149,14 @@ def test_without_refits_there_is_no_interval_and_misses_are_counted(read, answer
     assert set(zip(rows.subjects, rows.left_out)) == {(2, 2)} and "decisive_mean" not in rows
     assert tables.summary["directions"][1]["left_out"] == {"fragile": 1, "not_found": 1}
     assert "From CN to AD, the group holds only 2 of 4 scans" in tables.summary["remarks"][0]
-    assert "by construction" in tables_page(tables)
+    assert "by construction" in answer_page(tables)
 
 
 def test_each_mixture_is_a_direction_and_no_direction_is_no_error(read, study, shifts, answer):
     mixed = shifts[0].explain([study[0] / "40.nii", study[0] / "42.nii"], [[0.2, 0.8], [0, 1]])
     assert set(read(mixed, subjects=study[0] / "test.csv", decisive=False).group.to_class) == {"AD", "CN=0.2, AD=0.8"}
     nothing = read(answer[0], refits=shifts[1:])
-    assert nothing.group.empty and "nothing to sum up" in tables_page(nothing)
+    assert nothing.group.empty and "nothing to sum up" in answer_page(nothing)
 
 
 def test_tensors_take_an_array_and_refuse_a_file(study, shifts):

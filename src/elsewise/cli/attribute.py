@@ -66,7 +66,7 @@ def attribute(
     from elsewise.files.images import PictureFormat, open_images
     from elsewise.files.spool import Spool
     from elsewise.report.attribution_pages import Comparison, write_maps
-    from elsewise.report.folders import write_summary_and_page
+    from elsewise.report.rendering import write_summary_and_page
 
     classifier = classifier_for(network, model)
     source = open_images(images, classifier, PictureFormat.of(model.sides, channels))

@@ -1,4 +1,4 @@
-"""The libraries of the `mri` extra, imported when they are first needed."""
+"""The libraries of the extras, imported when they are first needed."""
 
 import importlib
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from elsewise.core.errors import InputError
 
 
-def required(module: str) -> Any:
+def required(module: str, extra: str = "mri") -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
         name = module.partition(".")[0]
-        raise InputError(f'This needs {name}. Install it with pip install "elsewise[mri]".') from None
+        raise InputError(f'This needs {name}. Install it with pip install "elsewise[{extra}]".') from None

@@ -16,7 +16,7 @@ from elsewise.core.errors import InputError
 from elsewise.nets.rows import joined
 from elsewise.report.attribution_figures import panels
 from elsewise.report.folders import distinct, write_image
-from elsewise.report.rendering import data_uri, render
+from elsewise.report.rendering import data_uri, render, write_summary_and_page
 
 MOST_SHOWN = 24
 LARGE_SIDE = 96
@@ -140,3 +140,10 @@ def _plain(values: Tensor) -> list[float | None]:
 
 def _share(part: float, whole: float) -> float | None:
     return part / whole if whole and math.isfinite(part / whole) else None
+
+
+def write_results(answer: AttributionAnswer | Sequence[AttributionAnswer], folder: Path) -> None:
+    answers = [answer] if isinstance(answer, AttributionAnswer) else list(answer)
+    comparison = compared(answers)
+    summary = comparison.summary() | {"answers": write_maps(answers, folder, len(answers) > 1)}
+    write_summary_and_page(folder, summary, comparison.page(summary))

@@ -1,15 +1,14 @@
-"""What every results folder is written with."""
+"""Writing images and maps into a results folder."""
 
 import io
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
-from elsewise.core.storage import as_json
 from elsewise.files.pictures import as_png
 from elsewise.files.scans import scan_bytes
 from elsewise.nets.inputs import Layout
@@ -23,11 +22,6 @@ class Placed(Protocol):
 
     @property
     def files(self) -> list[str] | None: ...
-
-
-def write_summary_and_page(folder: Path, summary: dict[str, Any], page: str) -> None:
-    (folder / "summary.json").write_text(as_json(summary), "utf-8")
-    (folder / "report.html").write_text(page, "utf-8", errors="replace")
 
 
 def write_image(folder: Path, name: str, images: Tensor, answer: Placed, row: int, as_picture: bool = False) -> str:

@@ -22,12 +22,6 @@ SLIDE_STEPS, MOST_SLIDES = 9, 8
 MOST_LOOKS = 90
 
 
-def answer_page(answer: MapAnswer) -> str:
-    """Return a page with the answers, their inputs as every class, and the slides between classes."""
-    tally = Tally.of(answer)
-    return page(tally.summary(), tally)
-
-
 def page(summary: dict[str, Any], tally: Tally) -> str:
     parts = tally.shown
     shown = parts.whole or parts

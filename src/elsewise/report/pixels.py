@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-# Blue and orange, which colour-blind readers can tell apart.
-NEGATIVE, ZERO, POSITIVE = (33, 102, 172), (247, 247, 247), (214, 96, 0)
+from elsewise.report.rendering import NEGATIVE, POSITIVE, ZERO
+
 MOST_SIDE = 256
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from elsewise.files.tables import as_text
 from elsewise.maps.regional_answer import RegionTables
-from elsewise.report.rendering import render
+from elsewise.report.rendering import render, write_summary_and_page
 
 
 def write_tables(tables: RegionTables, folder: Path) -> None:
@@ -14,5 +14,10 @@ def write_tables(tables: RegionTables, folder: Path) -> None:
         safe.to_csv(folder / name, index=False, float_format="%.6g")
 
 
-def tables_page(tables: RegionTables) -> str:
+def write_results(tables: RegionTables, folder: Path) -> None:
+    write_tables(tables, folder)
+    write_summary_and_page(folder, {"regions": tables.summary}, answer_page(tables))
+
+
+def answer_page(tables: RegionTables) -> str:
     return render("regions_page.html", summary={"regions": tables.summary})

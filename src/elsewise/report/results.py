@@ -8,8 +8,9 @@ from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
 from elsewise.maps.stages import path_questions
 from elsewise.nets.rows import joined
-from elsewise.report.folders import distinct, write_image, write_summary_and_page
+from elsewise.report.folders import distinct, write_image
 from elsewise.report.pages import page
+from elsewise.report.rendering import write_summary_and_page
 from elsewise.report.strips import paths_in, write_path
 from elsewise.report.summaries import answer_rows
 from elsewise.report.tally import Tally
@@ -43,7 +44,13 @@ def write_paths(sitting: Sitting, stops: list[Any], steps: int, tally: Tally, fo
     return entries
 
 
-def write_whole(answer: MapAnswer, folder: Path) -> None:
+def answer_page(answer: MapAnswer) -> str:
+    """Return a page with the answers, their inputs as every class, and the slides between classes."""
+    tally = Tally.of(answer)
+    return page(tally.summary(), tally)
+
+
+def write_results(answer: MapAnswer, folder: Path) -> None:
     """Write all that the command line would, for an answer that is held in memory."""
     tally = Tally.of(answer)
     summary = tally.summary()

@@ -1,0 +1,1 @@
+"""Whether a network relies on a human concept."""

@@ -1,0 +1,1 @@
+"""The cheapest change that a person can really make."""

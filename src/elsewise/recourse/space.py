@@ -1,0 +1,27 @@
+"""All that a person may do, and what it costs, in numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elsewise.recourse.clauses import Clause, Formula
+from elsewise.recourse.levers import Lever
+from elsewise.recourse.tariffs import Tariff
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """`levers` holds the columns that the model uses or that a rule names, frozen ones included."""
+
+    levers: tuple[Lever, ...]
+    tariffs: tuple[Tariff, ...]
+    clauses: tuple[Clause, ...] = ()
+    formulas: tuple[Formula, ...] = ()  # Each after those that it is made from.
+    most_changes: int | None = None
+    followers: tuple[int, ...] = ()  # Linked columns. They cost, but like derived ones do not count as changes.
+    largest: bool = False  # A plan costs its dearest change, not their sum.
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Which columns count towards `most_changes`."""
+        return np.array([lever.moves and place not in self.followers for place, lever in enumerate(self.levers)])

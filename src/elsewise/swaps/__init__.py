@@ -1,0 +1,1 @@
+"""Which regions of another image would flip this one."""

@@ -1,0 +1,1 @@
+"""The user's model of table rows, behind one interface."""
