@@ -59,5 +59,5 @@ class Lever:
 
     def values(self) -> np.ndarray:
         """Return every code that it may be moved to."""
-        grid = self.at(np.arange(self.multiples(self.low), self.multiples(self.high) + 1))
+        grid = self.at(np.arange(int(self.multiples(self.low)), int(self.multiples(self.high)) + 1))
         return grid[~np.isin(grid, self.barred)]

@@ -10,7 +10,7 @@ import numpy as np
 class Scale:
     """A move costs the distance that it covers on a scale, which is linear between `knots` and flat beyond them.
 
-    If `logarithmic`, the scale is a percentile Q: a rise costs ln[(1 − Q) / (1 − Q′)], and a fall ln[Q / Q′].
+    If `logarithmic`, the scale is a percentile Q: a rise costs ln[(1 − Q) / (1 − Q')], and a fall ln[Q / Q'].
     """
 
     knots: np.ndarray
