@@ -1,0 +1,1 @@
+"""Recourse beside its peers, on German credit, Taiwan credit and Adult."""
