@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 import elsewise as ew
+import scan_zoo
 import zoo
 from elsewise.files.pictures import read_picture
 
@@ -74,3 +75,15 @@ def test_explainers_stored_in_format_1_still_give_their_answers(recipe, tmp_path
     expected = load_file(stored / "answers.safetensors")
     answer = ew.load(shutil.copytree(stored / recipe, tmp_path / recipe), net).explain(expected["inputs"], 1)
     torch.testing.assert_close(answer.counterfactuals, expected[recipe], atol=1.01 / 255, rtol=0)
+
+
+def test_an_explainer_stored_in_format_2_still_gives_its_answers_and_knows_its_scans(tmp_path):
+    stored, net = Path(__file__).parent / "format_2", zoo.Plain(dims=3)
+    net.load_state_dict(load_file(stored / "net.safetensors"))
+    maps = ew.load(stored / "trained", net)
+    answer = maps.explain(scan_zoo.save(tmp_path / "new.nii.gz", scan_zoo.head(0, 0)), 2)
+    expected = load_file(stored / "answers.safetensors")["counterfactuals"]
+    torch.testing.assert_close(answer.counterfactuals, expected, atol=1e-4, rtol=0)
+    assert len(maps.fitted.cohort.subjects) == 60
+    with pytest.raises(ew.InputError, match="not on the grid"):
+        maps.explain(scan_zoo.save(tmp_path / "turned.nii.gz", scan_zoo.head(0, 0), "LAS"), 2)
