@@ -18,11 +18,10 @@ from elsewise.core.storage import as_json, new_folder
 from elsewise.datasets.paper_classifiers import sononet16
 from elsewise.files.images import ScanImages
 from elsewise.files.spool import Spool
-from elsewise.maps.learners import plain_copies
 from elsewise.metrics.supervised import train_on_batches
 from elsewise.mri.splits import Split
 from elsewise.mri.splits_manifest import TEST, TRAIN, VALIDATION, write_manifests
-from elsewise.nets.devices import CPU, channels_last, choose_device, guard_thin_volumes, has_fast_bf16
+from elsewise.nets.devices import CPU, channels_last, choose_device, guard_thin_volumes, has_fast_bf16, plain_copies
 from elsewise.nets.freezing import exact_arithmetic
 
 WEIGHTS, FACTORY, SUMMARY = "weights.safetensors", "net.py", "summary.json"

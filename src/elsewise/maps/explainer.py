@@ -18,7 +18,7 @@ from elsewise.core.limits import MOST_VALUES_PER_ANSWER
 from elsewise.core.progress import Progress
 from elsewise.files.cohorts import Cohort
 from elsewise.files.further import read_context
-from elsewise.files.images import FileImages, PictureFormat, ScanImages, open_images
+from elsewise.files.images import FileImages, PictureFormat, open_images
 from elsewise.files.masks import Masks
 from elsewise.files.spool import Spool
 from elsewise.maps import fitting
@@ -27,15 +27,14 @@ from elsewise.maps.asking import Sitting
 from elsewise.maps.budget import DEFAULT_MINUTES, Budget
 from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.editing import Editor
-from elsewise.maps.fitted import Fitted, load_fitted, loader_sample, save_fitted
+from elsewise.maps.fitted import Fitted, load_fitted, save_fitted
 from elsewise.maps.orders import Order
 from elsewise.maps.recipes import Recipe, find_recipe
 from elsewise.maps.refitting import refit
 from elsewise.maps.stages import path_questions
 from elsewise.maps.targets import Questions, read_targets
 from elsewise.nets.classifier import Classifier, as_classifier
-from elsewise.nets.examination import examined, names_of, working_device
-from elsewise.nets.fingerprint import alike, check_fingerprint
+from elsewise.nets.examination import examined
 from elsewise.nets.freezing import private_state
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network, running
@@ -223,18 +222,7 @@ class CounterfactualMaps:
 
     def opened(self, images: Any, size: Size | None = None) -> Images:
         """Return images read as those of the fit were, once each has proved sound."""
-        anatomy, pictures = self.fitted.anatomy, self.fitted.pictures or PictureFormat()
-        channels = anatomy.shape[0] if anatomy.shape[0] in (1, 3) else None
-        source = open_images(
-            images, self.classifier, PictureFormat.of(size, None), PictureFormat(pictures.size, channels)
-        )
-        if isinstance(source, FileImages):
-            self._check_loader("These maps")
-        cohort = self.fitted.cohort
-        if isinstance(source, ScanImages) and cohort.own_loader:
-            raise InputError("These maps came from a fit that read its scans with load=. Give the same load= as then.")
-        cohort.check_grid(source, "the fitting images")
-        anatomy.check_layout(source.layout)
+        source = self.fitted.opened(images, self.classifier, size, "These maps")
         source = source if source.quick_to_read else Spool(source)
         values, (lows, highs) = self.fitted.values, source.extremes()
         values.check_scale(lows, highs)
@@ -281,37 +269,13 @@ class CounterfactualMaps:
             )
         return joined(list(sitting.answers(questions)))
 
-    def _check_loader(self, what: str) -> None:
-        stored, own_loader = self.fitted.loader, self.classifier.load is not None
-        other = stored is not None and not alike(loader_sample(self.classifier) or [], stored, 0.02)
-        if other or (own_loader and self.fitted.pictures):
-            raise InputError(f"{what} came from a fit that read its files another way. Give the same load= as then.")
-
-    def _adopt(self, fitted: Fitted, what: str) -> None:
-        """Take on saved maps, once they prove to be this classifier's."""
-        classifier = self.classifier
-
-        def check(device: torch.device) -> None:
-            network = Network(classifier, fitted.anatomy, device)
-            check_fingerprint(fitted.fingerprint, network, fitted.values, fitted.blank_context, what)
-
-        self._device = working_device(classifier, self._wanted_device, check)
-        with running(classifier, self._device):
-            check(self._device)
-        if classifier.classes is not None:
-            names, label_names = names_of(classifier, fitted.anatomy.reading)
-            fitted = replace(fitted, anatomy=replace(fitted.anatomy, names=names, label_names=label_names))
-        self._fitted = fitted
-        if classifier.load is not None:
-            self._check_loader(what)
-
 
 def load(
     folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.device | None = None
 ) -> CounterfactualMaps:
-    """Open a saved explainer with the classifier that it was fitted to. This never runs stored code."""
+    """Open saved maps with the classifier that they were fitted to."""
     with private_state():
         fitted = load_fitted(Path(folder).expanduser())
         maps = CounterfactualMaps(net, fitted.recipe, device)
-        maps._adopt(fitted, str(folder))
+        maps._fitted, maps._device = fitted.adopted(maps.classifier, device, str(folder))
     return maps

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from elsewise.core.progress import Progress
+from elsewise.files.fits import blank_context, loader_sample
 from elsewise.files.images import FileImages
 from elsewise.files.spool import Spool
 from elsewise.maps.batches import batch_size
 from elsewise.maps.budget import Budget
 from elsewise.maps.checkpoints import Checkpoints
-from elsewise.maps.fitted import Fitted, blank_context, loader_sample
+from elsewise.maps.fitted import Fitted
 from elsewise.maps.generators import find_generator
 from elsewise.maps.orders import Order
 from elsewise.maps.pool import MOST_IMAGES, make_pool
@@ -96,18 +97,18 @@ def fit(
     targets = tuple(pool.known[place] for place in pool.targets)
     return Fitted(
         order.recipe,
-        network.anatomy,
-        survey.values,
         pool.known,
         targets,
         pool.harmless,
-        mark,
-        blank_context(context),
-        picture_format,
-        loader,
-        normalise,
         record,
         generator,
+        anatomy=network.anatomy,
+        values=survey.values,
+        fingerprint=mark,
+        blank_context=blank_context(context),
+        pictures=picture_format,
+        loader=loader,
+        normalise=normalise,
     )
 
 

@@ -16,7 +16,7 @@ from elsewise.maps.pool import Pool
 from elsewise.maps.pressure import Pressure
 from elsewise.maps.pyramid import PyramidGenerator
 from elsewise.maps.recipes import Recipe
-from elsewise.nets.devices import channels_last, guard_thin_volumes, has_fast_bf16
+from elsewise.nets.devices import channels_last, guard_thin_volumes, has_fast_bf16, plain_copies
 from elsewise.nets.network import Network
 from elsewise.nets.parallel import Loss, averaging_gradients, share_batch_norms
 from elsewise.nets.team import ALONE, Team
@@ -127,8 +127,3 @@ def placed(network: nn.ModuleList, device: torch.device) -> nn.ModuleList:
         if weight.ndim >= 4:
             weight.data = channels_last(weight.data)
     return network
-
-
-def plain_copies(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Return tensors as safetensors takes them."""
-    return {name: value.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, value in tensors.items()}

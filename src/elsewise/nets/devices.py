@@ -59,3 +59,8 @@ def _guarded_convolution(layer: Any, batch: torch.Tensor) -> torch.Tensor:
 def channels_last(batch: torch.Tensor) -> torch.Tensor:
     """Return the same values in the memory order that convolutions are quickest on."""
     return batch.to(memory_format=torch.channels_last if batch.ndim == 4 else torch.channels_last_3d)
+
+
+def plain_copies(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Return tensors as safetensors takes them."""
+    return {name: value.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, value in tensors.items()}
