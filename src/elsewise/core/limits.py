@@ -4,3 +4,5 @@
 MOST_VALUES_PER_INPUT = 2**24
 # One answer held in memory: 2 GB of counterfactuals and as much of maps. The command line streams instead.
 MOST_VALUES_PER_ANSWER = 2**29
+# A table that is held in memory whole, such as 8 million rows of 25 columns. The rows to explain stream instead.
+MOST_CELLS_PER_TABLE = 200_000_000

@@ -1,15 +1,27 @@
-"""Small text tables as people save them: any usual separator, empty rows, a title above the header."""
+"""Text tables as people save them: any usual separator, empty rows, a title above the header."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any, TypeVar
+from unicodedata import normalize
 
 from elsewise.core.errors import InputError, explained
 
 SEPARATORS = ",;\t|"
-_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
+# The header is looked for among so many rows that are not empty.
+HEAD_ROWS = 200
+# A spreadsheet takes a cell that begins so for a formula, unless it is a number, a telephone number or a lone sign.
+FORMULA = r"[-+=@\t\r]"
+HARMLESS = r"[-+](?:[\d ().,-]*(?:[eE][-+]?\d+)?|inf)"
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+
+Line = tuple[int, list[Any]]  # Its number in the file, and its cells.
+Way = TypeVar("Way")
 
 
 def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
@@ -19,11 +31,10 @@ def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
     """
     with explained(f"{path} cannot be read as a table", "Save it as CSV in UTF-8."):
         text = path.read_text("utf-8-sig")
-        readings = [_rows(text, separator) for separator in SEPARATORS]
-    headed = [(rows, place) for rows in readings if (place := _header_place(rows, needed)) is not None]
-    if not headed:
+        separator, place = find_header(heads_of(text), [needed])[0]
+        rows = [(line, [cell.strip() for cell in cells]) for line, cells in text_lines(io.StringIO(text), separator)]
+    if not rows or needed not in map(str.casefold, rows[place][1]):
         raise InputError(f"{path} has no column called {needed!r}. Add a header row that names it.")
-    rows, place = max(headed, key=lambda found: len(found[0][found[1]][1]))
     header = [cell.casefold() for cell in rows[place][1]]
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has two columns called {twice[0]!r}. Rename or remove one.")
@@ -44,14 +55,68 @@ def table_bytes(lines: Iterable[Iterable[str]]) -> bytes:
 
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from taking a cell for a formula, with a space that our own reader drops."""
-    return f" {cell}" if cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell) else cell
+    return f" {cell}" if re.match(FORMULA, cell) and not re.fullmatch(HARMLESS, cell) else cell
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    return [(line, cells) for line, cells in rows if any(cells)]
+def spelling_key(name: object) -> str:
+    """Return what two spellings of one name share, whatever their letter case, spaces and underscores."""
+    return " ".join(normalize("NFKC", str(name)).replace("_", " ").casefold().split())
 
 
-def _header_place(rows: list[tuple[int, list[str]]], needed: str) -> int | None:
-    return next((place for place, (_, cells) in enumerate(rows) if needed in map(str.casefold, cells)), None)
+def is_number(cell: object) -> bool:
+    return bool(_NUMBER.fullmatch(str(cell).strip()))
+
+
+def filled(cells: Iterable[Any]) -> list[str]:
+    """Return the cells that are not empty, as text."""
+    return [text for cell in cells if (text := str(cell).strip())]
+
+
+def text_lines(file: Iterable[str], separator: str, padded: bool = True, strict: bool = False) -> Iterator[Line]:
+    """Yield the rows that are not empty. In a `padded` file, the spaces after a separator belong to it."""
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=padded, strict=strict)
+    ended = 0
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield ended + 1, cells
+            ended = reader.line_num
+    except csv.Error as error:
+        raise csv.Error(f"a quotation mark is out of place in or after line {ended + 1}: {error}") from None
+
+
+def heads_of(text: str) -> dict[str, list[Line]]:
+    """Return the first rows under each separator."""
+    heads: dict[str, list[Line]] = {separator: [] for separator in SEPARATORS}
+    for separator, head in heads.items():
+        with suppress(csv.Error):  # Under the wrong separator, a quotation may never end.
+            head.extend(islice(text_lines(io.StringIO(text, newline=""), separator), HEAD_ROWS))
+    return heads
+
+
+def find_header(heads: dict[Way, list[Line]], wanted: Collection[Any] = ()) -> list[tuple[Way, int]]:
+    """Of several ways to read a file, return those that fit best, each with the place of its header among its rows.
+
+    The header is the row that names most of the `wanted` columns, or else the first that spans the table.
+    """
+    keys = {spelling_key(name) for name in wanted}
+    marks = {}
+    for way, head in heads.items():
+        rows = [cells for _, cells in head] or [[]]
+        named = [len(keys.intersection(map(spelling_key, cells))) if keys else 0 for cells in rows]
+        place = named.index(max(named)) if any(named) else _spanning_place(rows)
+        width = len(rows[place])
+        # Under the wrong separator the true header falls out, and so fewer rows fit.
+        fitting = 0 if any(named) else sum(1 < len(cells) <= width for cells in rows[place:])
+        marks[way, place] = (max(named), fitting, len(filled(rows[place])))
+    return [found for found, mark in marks.items() if mark == max(marks.values())]
+
+
+def _spanning_place(rows: Sequence[list[Any]]) -> int:
+    # pandas leaves the first column, its index, without a name.
+    spans = [len(set(filled(cells[1:]))) + 1 for cells in rows]
+    place = next(place for place, span in enumerate(spans) if span >= max(min(2, max(spans)), 0.6 * max(spans)))
+    # Names of groups of columns may stand above the columns' own.
+    below = rows[place + 1] if place + 1 < len(rows) else []
+    grouped = below and spans[place + 1] > spans[place] and len(below) <= len(rows[place])
+    return place + 1 if grouped and not any(map(is_number, below)) else place
