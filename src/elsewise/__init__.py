@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from elsewise.maps.regional import regions
     from elsewise.mri.restoring import restore_map
     from elsewise.nets.classifier import Classifier, Normalise
+    from elsewise.recourse.actions import Actions
     from elsewise.report.dispatch import report, save_results
     from elsewise.report.preparation import prepare_scans
 
 __version__ = VERSION
 __all__ = [
     "RECIPES",
+    "Actions",
     "Attribution",
     "AttributionAnswer",
     "Classifier",
@@ -46,6 +48,7 @@ __all__ = [
 # Imported on first use, because torch takes a second to import and not every path needs it.
 _HOMES = {
     "RECIPES": "maps.recipes",
+    "Actions": "recourse.actions",
     "Attribution": "attribution.explainer",
     "AttributionAnswer": "attribution.answer",
     "Classifier": "nets.classifier",

@@ -13,6 +13,7 @@ class AtLeast:
 
     `floor` takes the rows' own codes (N, J) and gives one number each. It allows for rounding and for strict signs, and
     is −inf where the comparison counts as true whatever the plan, and +inf where it counts as false.
+    A missing code counts as 0 in the sum.
     """
 
     columns: tuple[int, ...]
@@ -63,3 +64,14 @@ class Formula:
     sources: tuple[int, ...]
     compute: Callable[[np.ndarray], np.ndarray]  # From codes (N, J).
     program: tuple[tuple[Operation, float], ...] | None
+    rule: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A column that follows others. Clauses with the same `rule` say the same, for the solvers that read those."""
+
+    column: int
+    drivers: tuple[int, ...]
+    follow: Callable[[np.ndarray, np.ndarray], np.ndarray]  # Its new codes, from the own and the new ones (N, J).
+    rule: str

@@ -35,11 +35,25 @@ class Lever:
     falls: bool = True
     barred: np.ndarray = field(default_factory=lambda: np.empty(0))  # Sorted; includes `special`.
     special: np.ndarray = field(default_factory=lambda: np.empty(0))
+    unknown_moves: bool = False  # Whether a category that the data lacks may be left for one that it has.
 
     @property
     def moves(self) -> bool:
         """Whether a solver may set it. A derived column only follows others."""
         return (self.rises or self.falls) and self.low <= self.high and self.kind is not Kind.DERIVED
+
+    @property
+    def is_category(self) -> bool:
+        return bool(self.levels) or self.kind is Kind.UNORDERED
+
+    def held(self, codes: np.ndarray) -> np.ndarray:
+        """Return which cells say nothing that a plan could start from. They stay, and no rule binds them."""
+        held = ~np.isfinite(codes)
+        if self.special.size:
+            held |= np.isin(codes, self.special)
+        if self.is_category and not self.unknown_moves:
+            held |= codes == len(self.levels)
+        return held
 
     def at(self, multiples: Any) -> np.ndarray:
         """Return so many steps. The division comes last, so that three steps of 0.1 are exactly 0.3."""

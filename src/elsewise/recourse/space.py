@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elsewise.recourse.clauses import Clause, Formula
+from elsewise.recourse.clauses import Clause, Formula, Link
 from elsewise.recourse.levers import Lever
 from elsewise.recourse.tariffs import Tariff
 
@@ -20,6 +20,9 @@ class Space:
     most_changes: int | None = None
     followers: tuple[int, ...] = ()  # Linked columns. They cost, but like derived ones do not count as changes.
     largest: bool = False  # A plan costs its dearest change, not their sum.
+    links: tuple[Link, ...] = ()  # Each after those that it follows, and all before the formulas.
+    cost: str = "log_percentile"  # The name of the cost of those columns that are not in `own_costs`.
+    own_costs: tuple[tuple[int, str], ...] = ()  # Columns with a cost or a weight of their own, and that in words.
 
     @property
     def counted(self) -> np.ndarray:

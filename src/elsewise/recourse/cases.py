@@ -1,0 +1,172 @@
+"""Rows in a space: where each may go, what that costs, and how a plan looks as a row."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elsewise.core.errors import InputError
+from elsewise.recourse.clauses import AtLeast, Formula
+from elsewise.recourse.coding import array_of, cells, codes_of, overwritten
+from elsewise.recourse.levers import Kind
+from elsewise.recourse.names import nearest
+from elsewise.recourse.space import Space
+
+__all__ = ["Cases", "cells", "check_table"]
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """A cell may stay at its `own` code, or move to one of its lever's values from `low` to `high`, all (N, J).
+
+    Where low > high it stays. The methods take candidates: `codes` (n, J), and in `owners` (n,) the case of each.
+    """
+
+    space: Space
+    rows: pd.DataFrame
+    own: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, space: Space, rows: pd.DataFrame) -> "Cases":
+        check_table(rows, "rows")
+        own, low, high = np.empty((3, len(rows), len(space.levers)))
+        stays = np.empty(own.shape, bool)
+        for place, lever in enumerate(space.levers):
+            if lever.name not in rows.columns:
+                raise InputError(f"The rows have no column {lever.name!r}. {nearest(lever.name, rows.columns)}")
+            own[:, place] = codes = codes_of(lever, rows[lever.name])
+            low[:, place] = lever.low if lever.falls else np.fmax(lever.low, lever.rounded_up(codes))
+            high[:, place] = lever.high if lever.rises else np.fmin(lever.high, lever.rounded_down(codes))
+            stays[:, place] = lever.held(codes) if lever.moves else True
+        return cls(space, rows, own, low, high).freezing(stays | (low > high))
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    def take(self, indices: Any) -> "Cases":
+        indices = np.asarray(indices)
+        indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.intp)
+        return Cases(self.space, self.rows.take(indices), self.own[indices], self.low[indices], self.high[indices])
+
+    def freezing(self, mask: np.ndarray) -> "Cases":
+        steps = [float(lever.step) for lever in self.space.levers]
+        return replace(self, low=np.where(mask, steps, self.low), high=np.where(mask, 0.0, self.high))
+
+    def changed(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return _differ(self.own[owners], codes)
+
+    def completed(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return a copy of `codes` in which linked and derived columns follow the others."""
+        codes = np.array(codes, float)
+        if self.space.links or self.space.formulas:
+            own = self.own[owners]
+            for link in self.space.links:
+                codes[:, link.column] = link.follow(own, codes)
+            for formula in self.space.formulas:
+                codes[:, formula.column] = _recomputed(formula, own, codes)[0]
+        return codes
+
+    def allows(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return which candidates keep to all of the actions."""
+        owners, own = np.asarray(owners), self.own[owners]
+        changed = _differ(own, codes)
+        allowed = self.holding(owners, codes).all(1)
+        for place in np.flatnonzero(changed.any(0)):
+            lever = self.space.levers[place]
+            if lever.kind is not Kind.DERIVED:
+                moved = np.flatnonzero(changed[:, place])
+                new, case = codes[moved, place], owners[moved]
+                within = (self.low[case, place] <= new) & (new <= self.high[case, place])
+                allowed[moved] &= within & (lever.at(lever.multiples(new)) == new) & ~np.isin(new, lever.barred)
+        for formula in self.space.formulas:
+            due, touched = _recomputed(formula, own, codes)
+            right = np.isfinite(due) & np.isclose(codes[:, formula.column], due, rtol=1e-9, atol=0)
+            allowed &= np.where(touched, right, ~changed[:, formula.column])
+        if self.space.most_changes is not None:
+            allowed &= changed[:, self.space.counted].sum(1) <= self.space.most_changes
+        return allowed
+
+    def holding(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return which of the space's clauses each candidate makes true, (n, clauses)."""
+        holds = np.zeros((len(self.space.clauses), len(codes)), bool)
+        for true, clause, limits in zip(holds, self.space.clauses, self._limits):
+            for option, limit in zip(clause.options, limits):
+                if isinstance(option, AtLeast):
+                    terms = codes[:, option.columns]
+                    true |= np.where(np.isfinite(terms), terms, 0) @ np.array(option.weights) >= limit[owners]
+                else:
+                    slots = np.nan_to_num(codes[:, option.column], nan=limit.shape[1] - 1)
+                    true |= limit[owners, slots.clip(0, limit.shape[1] - 1).astype(np.intp)]
+        return holds.T
+
+    def costs(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return each cell's cost, which is infinite for a move to or from a cell that has no price."""
+        own = self.own[owners]
+        changed, costs = _differ(own, codes), np.zeros(own.shape)
+        for place in np.flatnonzero(changed.any(0)):
+            lever = self.space.levers[place]
+            if lever.kind is Kind.DERIVED:
+                continue
+            moved = np.flatnonzero(changed[:, place])
+            old, new = own[moved, place], codes[moved, place]
+            priced = ~lever.held(old) & (new < len(lever.levels) if lever.is_category else np.isfinite(new))
+            if not priced.all():
+                costs[moved, place] = np.inf
+                moved, old, new = moved[priced], old[priced], new[priced]
+            if len(moved):
+                costs[moved, place] = self.space.tariffs[place](old, new)
+        return costs
+
+    def cost(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        costs = self.costs(owners, codes)
+        return costs.max(1, initial=0) if self.space.largest else costs.sum(1)
+
+    def frame(self, owners: np.ndarray, codes: np.ndarray) -> pd.DataFrame:
+        """Return candidates as rows. A column keeps its dtype, unless that cannot hold a new value."""
+        owners = np.asarray(owners, np.intp)
+        changed = self.changed(owners, codes)
+        columns = {name: values.take(owners) for name, values in self._arrays.items()}
+        for place in np.flatnonzero(changed.any(0)):
+            lever, moved = self.space.levers[place], np.ascontiguousarray(changed[:, place])
+            columns[lever.name] = overwritten(columns[lever.name], moved, lever, codes[moved, place])
+        # pandas would take a bare array of objects for text or for dates.
+        kept = (pd.Series(v, dtype=object, copy=False) if v.dtype == object else v for v in columns.values())
+        frame = pd.DataFrame(dict(enumerate(kept)), copy=False)
+        frame.index, frame.columns = self.rows.index.take(owners), self.rows.columns
+        return frame
+
+    @cached_property
+    def _arrays(self) -> dict[Any, Any]:
+        return {name: array_of(column) for name, column in self.rows.items()}
+
+    @cached_property
+    def _limits(self) -> list[list[np.ndarray]]:
+        return [
+            [option.floor(self.own) if isinstance(option, AtLeast) else option.members(self.own) for option in options]
+            for options in (clause.options for clause in self.space.clauses)
+        ]
+
+
+def check_table(table: Any, role: str) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"The {role} must be a DataFrame, not a {type(table).__name__}. For one row, use iloc[[i]].")
+    if not table.columns.is_unique:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"Two columns of the {role} are called {twice!r}. Rename or remove one.")
+
+
+def _differ(own: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return (own != codes) & ~(np.isnan(own) & np.isnan(codes))
+
+
+def _recomputed(formula: Formula, own: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a derived column's codes, and where one of its sources has changed."""
+    touched = _differ(own[:, formula.sources], codes[:, formula.sources]).any(1)
+    due = own[:, formula.column].copy()
+    if touched.any():
+        due[touched] = formula.compute(codes[touched])
+    return due, touched
