@@ -144,9 +144,13 @@ def unfitted(task, kind):
     return Pipeline([("columns", ColumnTransformer([step for step in steps if step[2]])), ("head", _head(kind))])
 
 
+def model_file(task, kind, cache):
+    return Path(cache) / f"{task.name}-{kind}.pickle"
+
+
 def fitted(task, kind, cache):
     """Fit a model once, so that every solver and peer meets the same one."""
-    path = Path(cache) / f"{task.name}-{kind}.pickle"
+    path = model_file(task, kind, cache)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # Renamed once whole, since another process may be after the same file.
