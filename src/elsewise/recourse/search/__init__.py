@@ -1,0 +1,1 @@
+"""Plans for a model that can only be asked, not read."""
