@@ -1,8 +1,6 @@
 """The number that a map explains: a class's logit, whatever the network returns."""
 
-import sys
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,13 +12,14 @@ from elsewise.attribution.audit import Audit, Refusal
 from elsewise.attribution.operations import PIECEWISE_LINEAR, Kind
 from elsewise.attribution.watching import Rules, Watch
 from elsewise.core.errors import InputError
+from elsewise.core.scores import last_operation
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU
 from elsewise.nets.examination import glanced
+from elsewise.nets.freezing import uncompiled
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import FULL_PRECISION, Network, Pace, running
-from elsewise.nets.outputs import last_operation
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Scorer:
         net, audit = network.classifier.net, Audit("", PIECEWISE_LINEAR)
         watch = Watch(net, audit, network.reading.kind != "logits")
         audit.begin(image := image.to(network.device, copy=True).requires_grad_())
-        with torch.enable_grad(), _uncompiled(), watch:
+        with torch.enable_grad(), uncompiled(), watch:
             scores = network.scores(image, context, pace)
         logits = _before_squash(network, watch, scores)
         try:
@@ -98,7 +97,7 @@ class Scorer:
         """Return each image's score for its target, and all that the network gave for it."""
         reading, watch = self.network.reading, Watch(self.net, rules, self.unsquashes)
         rules.begin(batch)
-        with _uncompiled(), watch:
+        with uncompiled(), watch:
             outputs = self.network.scores(batch, context, self.pace)
         logits = watch.squash[1] if watch.squash else outputs
         rules.end(logits, self.net)
@@ -121,9 +120,3 @@ def _before_squash(network: Network, watch: Watch, scores: Tensor) -> Tensor | N
     made = replace(reading, kind="logits").probabilities(rows[:1])
     alike = torch.allclose(made, reading.probabilities(scores.detach()), 0, 1e-2)
     return logits if alike and len(rows) == 1 + network.anatomy.needs_pairs else None
-
-
-def _uncompiled() -> Any:
-    """Return a block in which a compiled network runs its operations one by one."""
-    # Nothing can have been compiled if the compiler is not loaded, and loading it takes seconds.
-    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()

@@ -1,61 +1,13 @@
-"""Borrowing the user's network and torch's global state, and giving both back as they were."""
+"""Borrowing torch's global state, and giving it back as it was."""
 
-import operator
 import random
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-
-from elsewise.core.errors import InputError
-
-
-@contextmanager
-def frozen(net: nn.Module, device: torch.device) -> Iterator[None]:
-    """Hold `net` in evaluation mode on `device`, with no gradients for its weights.
-
-    A copy would not do: closures and compiled wrappers inside it would still call the original.
-    """
-    modules, parameters = list(net.modules()), list(net.parameters())
-    if any(not nn.parameter.is_lazy(weight) and weight.is_inference() for weight in parameters):
-        raise InputError("The network was made under torch.inference_mode(), so it has no gradients. Make it outside.")
-    # A plain list and the modules' own dicts, since this runs for every question and a pass may take a millisecond.
-    earlier: list[tuple[Callable[[Any, str, Any], None], Any, str, Any]] = []
-
-    def swap(owner: Any, name: str, value: Any) -> None:
-        earlier.append((setattr, owner, name, getattr(owner, name)))
-        setattr(owner, name, value)
-
-    def swap_entry(entries: Any, name: str, value: Any) -> None:
-        earlier.append((operator.setitem, entries, name, entries[name]))
-        entries[name] = value
-
-    try:
-        for module in modules:
-            # Not eval(), which a module may override to change its weights.
-            if "training" in (attributes := vars(module)):
-                swap_entry(attributes, "training", False)
-            else:  # TorchScript and compiled wrappers keep it elsewhere.
-                swap(module, "training", False)
-            # Copies, since some modules write to their buffers even in evaluation mode.
-            for name, buffer in list(module._buffers.items()):
-                if buffer is not None:
-                    swap_entry(module._buffers, name, buffer.to(device, copy=True))
-            for name in [name for name, value in attributes.items() if Tensor in type(value).__mro__]:
-                swap_entry(attributes, name, attributes[name].to(device))
-        for parameter in parameters:
-            if parameter.requires_grad:
-                swap(parameter, "requires_grad", False)
-            if parameter.device != device:
-                swap(parameter, "grad", None)
-                swap(parameter, "data", parameter.data.to(device))
-        yield
-    finally:
-        for put, owner, name, value in reversed(earlier):
-            put(owner, name, value)
 
 
 @contextmanager
@@ -100,6 +52,12 @@ def exact_arithmetic(device: torch.device) -> Iterator[None]:
             _swap(undo, backends.cudnn, "deterministic", True)
             _swap(undo, backends.cudnn, "benchmark", False)
         yield
+
+
+def uncompiled() -> Any:
+    """Return a block in which a compiled network runs its operations one by one."""
+    # Nothing can have been compiled if the compiler is not loaded, and loading it takes seconds.
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _swap(undo: ExitStack, owner: Any, name: str, value: Any) -> None:

@@ -40,15 +40,22 @@ class Tap:
 
 
 @contextmanager
-def listening(net: nn.Module, names: Iterable[str], hear: Callable[[str, int, Tensor], None]) -> Iterator[None]:
-    """Pass each output of the named modules to `hear`, with the number of the call. No hook outlives this."""
+def listening(
+    net: nn.Module, names: Iterable[str], hear: Callable[[str, int, Tensor], Tensor | None]
+) -> Iterator[None]:
+    """Pass each output of the named modules to `hear`, with the number of the call. No hook outlives this.
+
+    If `hear` returns a tensor, the network goes on with that instead.
+    """
     calls: Counter[str] = Counter()
 
-    def hook(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+    def hook(name: str, _module: nn.Module, _inputs: Any, output: Any) -> Any:
         first = output[0] if isinstance(output, tuple | list) and output else output
-        if isinstance(first, Tensor):
-            hear(name, calls[name], first)
+        other = hear(name, calls[name], first) if isinstance(first, Tensor) else None
         calls[name] += 1
+        if other is None or first is output:
+            return other
+        return getattr(output, "_make", type(output))([other, *output[1:]])  # A named tuple has _make.
 
     modules = dict(net.named_modules())  # TorchScript has no get_submodule().
     with ExitStack() as hooks:
