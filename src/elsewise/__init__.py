@@ -10,30 +10,39 @@ from elsewise.core.version import VERSION
 if TYPE_CHECKING:
     from elsewise.attribution.answer import AttributionAnswer
     from elsewise.attribution.explainer import Attribution
+    from elsewise.concepts.answer import ConceptAnswer
+    from elsewise.concepts.explainer import TCAV
     from elsewise.maps.answer import MapAnswer
     from elsewise.maps.checking import check
     from elsewise.maps.evaluation import evaluate
-    from elsewise.maps.explainer import CounterfactualMaps, load
+    from elsewise.maps.explainer import CounterfactualMaps
     from elsewise.maps.recipes import RECIPES, Recipe
     from elsewise.maps.regional import regions
     from elsewise.mri.restoring import restore_map
     from elsewise.nets.classifier import Classifier, Normalise
     from elsewise.recourse.actions import Actions
+    from elsewise.recourse.answer import Plans
+    from elsewise.recourse.explainer import Recourse
     from elsewise.report.dispatch import report, save_results
     from elsewise.report.preparation import prepare_scans
+    from elsewise.saved import load
 
 __version__ = VERSION
 __all__ = [
     "RECIPES",
+    "TCAV",
     "Actions",
     "Attribution",
     "AttributionAnswer",
     "Classifier",
+    "ConceptAnswer",
     "CounterfactualMaps",
     "InputError",
     "MapAnswer",
     "Normalise",
+    "Plans",
     "Recipe",
+    "Recourse",
     "Status",
     "check",
     "evaluate",
@@ -52,13 +61,17 @@ _HOMES = {
     "Attribution": "attribution.explainer",
     "AttributionAnswer": "attribution.answer",
     "Classifier": "nets.classifier",
+    "ConceptAnswer": "concepts.answer",
+    "TCAV": "concepts.explainer",
     "CounterfactualMaps": "maps.explainer",
     "MapAnswer": "maps.answer",
     "Normalise": "nets.classifier",
+    "Plans": "recourse.answer",
     "Recipe": "maps.recipes",
+    "Recourse": "recourse.explainer",
     "check": "maps.checking",
     "evaluate": "maps.evaluation",
-    "load": "maps.explainer",
+    "load": "saved",
     "prepare_scans": "report.preparation",
     "restore_map": "mri.restoring",
     "save_results": "report.dispatch",

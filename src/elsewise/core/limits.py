@@ -6,3 +6,5 @@ MOST_VALUES_PER_INPUT = 2**24
 MOST_VALUES_PER_ANSWER = 2**29
 # A table that is held in memory whole, such as 8 million rows of 25 columns. The rows to explain stream instead.
 MOST_CELLS_PER_TABLE = 200_000_000
+# The features that a fit of concepts keeps: 2 GB, or 19,000 images at four layers of ResNet-50.
+MOST_CONCEPT_FEATURES = 2**29
