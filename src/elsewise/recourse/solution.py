@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from elsewise.core.status import Status
+
 if TYPE_CHECKING:
     from elsewise.recourse.cases import Cases
 
@@ -25,3 +27,7 @@ class Solver(Protocol):
     def solve(self, cases: "Cases", seconds: float) -> Solution:
         """Spend at most `seconds` for each case."""
         ...
+
+
+def has_plan(status: np.ndarray) -> np.ndarray:
+    return (status == Status.OPTIMAL) | (status == Status.FOUND)

@@ -1,0 +1,30 @@
+"""The ways into the kernels. They are compiled on first use, and kept on disk."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from elsewise.recourse.exact.kernels import branching, chords
+from elsewise.recourse.exact.kernels.layout import Rows, Work
+
+
+def _entries(digest: str) -> tuple[Any, Any]:
+    # numba renews its cache when this file or a closure's contents change, but not when a kernel's file does.
+    @numba.njit(cache=True, nogil=True)
+    def advance(work: Work, rows: Rows, effort: int) -> None:
+        if len(digest):
+            branching.advance(work, rows, effort)
+
+    @numba.njit(cache=True, nogil=True)
+    def measure_chords(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray) -> None:
+        if len(digest):
+            chords.measure_chords(columns, knots, curves)
+
+    return advance, measure_chords
+
+
+_SOURCES = sorted(Path(branching.__file__).parent.glob("*.py"))
+advance, measure_chords = _entries(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest())
