@@ -2,7 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elsewise.nets.outputs import kind_of
+from elsewise.core.scores import kind_of
 from elsewise.nets.values import Values, find_levels
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from elsewise.core.errors import InputError, listing
-from elsewise.nets.outputs import KINDS, Kind
+from elsewise.core.scores import KINDS, Kind
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,14 @@ from torch import Tensor, nn
 
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError, brief, dimensions
+from elsewise.core.scores import kind_of
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.context import Context
 from elsewise.nets.devices import choose_device
 from elsewise.nets.discovery import find_taps
 from elsewise.nets.inputs import Images, Layout
 from elsewise.nets.network import Anatomy, Network, Runner, home_of, running
-from elsewise.nets.outputs import Reading, choose_reading, kind_of
+from elsewise.nets.outputs import Reading, choose_reading
 
 
 def working_device(

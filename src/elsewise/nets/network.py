@@ -11,12 +11,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from elsewise.core.borrowing import frozen
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError, dimensions
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.context import Context
 from elsewise.nets.devices import CPU, channels_last, has_fast_bf16, mixed_precision
-from elsewise.nets.freezing import exact_arithmetic, frozen
+from elsewise.nets.freezing import exact_arithmetic
 from elsewise.nets.inputs import Layout
 from elsewise.nets.outputs import Reading, scores_of
 from elsewise.nets.taps import Tap, tapping

@@ -3,18 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError
+from elsewise.core.scores import Kind, in_unit_range, sum_to_one
 
-Kind = Literal["logits", "probabilities", "log-probabilities"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 _TINY = 1e-30
-_RESHAPING = ("View", "Squeeze", "Unsqueeze", "Reshape", "UnsafeView", "Clone", "ToCopy", "Select", "Slice", "Alias")
-_AFFINE = ("Addmm", "Mm", "Mv", "Convolution", "Linear")
 
 
 @dataclass(frozen=True)
@@ -62,12 +59,12 @@ class Reading:
         """Refuse scores of real images that contradict this reading."""
         if scores.isnan().any() or scores.isposinf().any():
             raise InputError("The network returns NaN or infinite scores. Check its weights and preprocessing.")
-        if self.kind == "probabilities" and not _in_unit_range(scores):
+        if self.kind == "probabilities" and not in_unit_range(scores):
             raise InputError(
                 "The network's scores were read as probabilities, but some lie outside [0, 1]. "
                 "Say what they are with Classifier(net, outputs='logits') or --outputs logits."
             )
-        if self.kind == "probabilities" and self.label is None and not _sum_to_one(scores):
+        if self.kind == "probabilities" and self.label is None and not sum_to_one(scores):
             raise InputError(
                 f"The network's {self.outputs} scores lie in [0, 1] but do not sum to one, so it seems to be a "
                 "multi-label network. Choose one label with Classifier(net, label=...) or --label."
@@ -99,16 +96,6 @@ def scores_of(output: Any, count: int) -> Tensor:
     return fitting[0].reshape(count, -1).float()
 
 
-def kind_of(scores: Tensor) -> Kind:
-    """Tell the kind of scores from their values, and from the operation that made them."""
-    if scores.shape[1] > 1:
-        if _in_unit_range(scores) and _sum_to_one(scores):
-            return "probabilities"
-        if scores.max() <= 1e-4 and _sum_to_one(scores.exp()):
-            return "log-probabilities"
-    return "probabilities" if _in_unit_range(scores) and not _ends_in_linear_layer(scores) else "logits"
-
-
 def choose_reading(scores: Tensor, kind: Kind, label: int | None, threshold: float | None) -> Reading:
     """Return how to read `scores`."""
     outputs = scores.shape[1]
@@ -125,25 +112,3 @@ def _are_scores(part: Any, count: int) -> bool:
     if count == 1:  # A network that ends in squeeze() drops the axis of a batch of one.
         return part.squeeze().ndim <= 1
     return part.shape[:1] == (count,) and part.squeeze().ndim <= 2
-
-
-def _in_unit_range(scores: Tensor) -> bool:
-    return bool(scores.min() >= 0 and scores.max() <= 1 + 1e-5)
-
-
-def _sum_to_one(scores: Tensor) -> bool:
-    return bool((scores.sum(1) - 1).abs().max() < 1e-2)
-
-
-def last_operation(scores: Tensor, beyond: tuple[str, ...] = ()) -> Any:
-    """Return the node of autograd's graph that made `scores`, before any reshaping and any operation in `beyond`."""
-    node = scores.grad_fn
-    while node is not None and node.name().split("Backward")[0] in _RESHAPING + beyond:
-        node = node.next_functions[0][0]
-    return node
-
-
-def _ends_in_linear_layer(scores: Tensor) -> bool:
-    # Logits can fall in [0, 1] by chance, and only the last operation tells them from a sigmoid's.
-    node = last_operation(scores)
-    return node is not None and node.name().split("Backward")[0] in _AFFINE
