@@ -34,15 +34,21 @@ class Cases:
     def of(cls, space: Space, rows: pd.DataFrame) -> "Cases":
         check_table(rows, "rows")
         own, low, high = np.empty((3, len(rows), len(space.levers)))
-        stays = np.empty(own.shape, bool)
+        held = np.empty(own.shape, bool)
         for place, lever in enumerate(space.levers):
             if lever.name not in rows.columns:
                 raise InputError(f"The rows have no column {lever.name!r}. {nearest(lever.name, rows.columns)}")
             own[:, place] = codes = codes_of(lever, rows[lever.name])
             low[:, place] = lever.low if lever.falls else np.fmax(lever.low, lever.rounded_up(codes))
             high[:, place] = lever.high if lever.rises else np.fmin(lever.high, lever.rounded_down(codes))
-            stays[:, place] = lever.held(codes) if lever.moves else True
-        return cls(space, rows, own, low, high).freezing(stays | (low > high))
+            held[:, place] = lever.held(codes)
+        stays = held | (low > high) | np.array([not lever.moves for lever in space.levers], bool)
+        # A formula cannot be worked out from a missing or a special cell, so nothing that feeds it may change.
+        stuck = np.zeros(own.shape, bool)
+        for formula in reversed(space.formulas):
+            lacking = held[:, formula.sources].any(1) & (formula.program is not None)
+            stuck[:, formula.sources] |= (lacking | stuck[:, formula.column])[:, None]
+        return cls(space, rows, own, low, high).freezing(stays | stuck)
 
     def __len__(self) -> int:
         return len(self.own)

@@ -1,7 +1,7 @@
 """What the data says of one column: whether it is a number or a category, and how its values are spread."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -43,6 +43,11 @@ class Column:
         return bool((self.seen == np.rint(self.seen)).all())
 
     @property
+    def is_label(self) -> bool:
+        """Whether it is text that names each row, as an id does, and so no category to move to."""
+        return self.kind is Kind.UNORDERED and len(self.seen) > 100 and self.counts.max() == 1
+
+    @property
     def values(self) -> list[Any]:
         """What `seen` stands for."""
         return self.seen.tolist() if self.kind is Kind.NUMBER else [self.levels[int(code)] for code in self.seen]
@@ -66,7 +71,7 @@ def are_numbers(levels: Sequence[Any]) -> bool:
     return all(isinstance(level, Real) for level in levels)
 
 
-def read_column(cells: pd.Series, actions: Actions, categorical: dict[Any, Any]) -> Column:
+def read_column(cells: pd.Series, actions: Actions, categorical: Mapping[Any, Any]) -> Column:
     """Infer a column's type. `actions` must name columns exactly as the data does."""
     name, numeric = cells.name, holds_numbers(cells)
     if numeric and not (name in categorical or name in actions.ordered or name in actions.unordered):

@@ -24,7 +24,7 @@ def lever_for(column: Column, actions: Actions) -> Lever:
     name = column.name
     if column.kind is not Kind.NUMBER and name in actions.steps:
         raise InputError(f"`steps` names {name!r}, which is not a number to the model. Remove it from `steps`.")
-    free = name not in actions.frozen and len(column.seen) > 1
+    free = name not in actions.frozen and len(column.seen) > 1 and not column.is_label
     lever = Lever(
         name,
         column.kind,

@@ -8,6 +8,8 @@ import numpy as np
 from elsewise.recourse.columns import are_numbers
 from elsewise.recourse.levers import Kind, Lever
 
+MOST_CLAUSES = 2_000  # From one rule.
+
 
 @dataclass(frozen=True)
 class Sum:
@@ -47,6 +49,7 @@ class Positive:
     total: Sum
     strict: bool = False
     slack: Callable[[np.ndarray], np.ndarray] | None = None
+    most_slack: float = 0.0
 
 
 @dataclass(frozen=True)
