@@ -78,5 +78,8 @@ def feature_names(head: Any) -> list[str] | None:
 
 
 def lightgbm_header(booster: Any) -> dict[str, str]:
-    text = booster.model_to_string(num_iteration=1)
+    return header_of(booster.model_to_string(num_iteration=1))
+
+
+def header_of(text: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in text[: text.index("\n\n")].splitlines())

@@ -1,5 +1,6 @@
 """Telling what a library's object is by name, so that no library is imported just to ask."""
 
+from functools import lru_cache
 from typing import Any
 
 _LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm")
@@ -8,9 +9,13 @@ _BEHAVIOUR = {"predict", "predict_proba", "decision_function", "transform"}
 
 def library_class(thing: Any) -> type | None:
     """Return the library's class that `thing` behaves as. A subclass with its own predictions has none."""
-    if _BEHAVIOUR & set(getattr(thing, "__dict__", ())):
-        return None
-    for ancestor in type(thing).__mro__:
+    own: type = type(thing)
+    return _library_ancestor(own) if _BEHAVIOUR.isdisjoint(getattr(thing, "__dict__", ())) else None
+
+
+@lru_cache(256)
+def _library_ancestor(own: type) -> type | None:
+    for ancestor in own.__mro__:
         if ancestor.__module__.partition(".")[0] in _LIBRARIES:
             return ancestor if _BEHAVIOUR & set(dir(ancestor)) else None
         if _BEHAVIOUR & set(vars(ancestor)):

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from elsewise.tables.kinds import Opaque, kind, named
 from elsewise.tables.lineage import SCALERS
 from elsewise.tables.margins import both_sides
-from elsewise.tables.parts import THRESHOLDERS, cutoff
+from elsewise.tables.parts import THRESHOLDERS, cutoff, members
 from elsewise.tables.structure import Conditions
 
 Curve = Callable[[np.ndarray], np.ndarray]
@@ -95,8 +95,8 @@ class Link:
         cuts = Cut(self.output, low, False), Cut(self.output, high, True).flipped()
         return _of_cuts(*(cut for cut in cuts if np.isfinite(cut.level)))
 
-    def wrapped(self, wrapper: Any, inner: Any) -> "Link":
-        """Return the link of `wrapper`, where this is that of the model `inner` in it."""
+    def wrapped(self, wrapper: Any) -> "Link":
+        """Return the link of `wrapper`, where this is that of the model in it."""
         if kind(wrapper) == "TransformedTargetRegressor":
             return replace(self, output=chained(self._response(True, wrapper), _undoing(wrapper.transformer_)))
         if kind(wrapper) in THRESHOLDERS:
@@ -108,7 +108,7 @@ class Link:
                 self,
                 second=Cut(chained(response, complement if by_probability else np.negative), level, False).flipped(),
             )
-        by_probability = not hasattr(inner, "decision_function")
+        by_probability = not hasattr(members(wrapper)[0], "decision_function")
         calibrator = wrapper.calibrated_classifiers_[0].calibrators[0]
         if self.count > 1:
             if wrapper.method != "temperature":

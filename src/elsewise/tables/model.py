@@ -15,7 +15,7 @@ from elsewise.tables.estimators import Estimator, check_fitted
 from elsewise.tables.feeding import check_frame, hushed, spread, suggestion
 from elsewise.tables.functions import Function
 from elsewise.tables.goals import ClassGoal, Goal, RangeGoal
-from elsewise.tables.kinds import Opaque, descends
+from elsewise.tables.kinds import descends
 from elsewise.tables.labels import class_names, place_of
 from elsewise.tables.links import Link
 from elsewise.tables.predictor import Predictor
@@ -85,10 +85,7 @@ class TableModel:
     def _reading(self) -> Reading:
         if not isinstance(self.predictor, Estimator):
             return Reading(None, None, f"The model is {self.description}, which we can only call.")
-        try:
-            return read(self.predictor, self._data)
-        except Opaque as reason:
-            return Reading(None, None, str(reason))
+        return read(self.predictor, self._data)
 
     @property
     def refittable(self) -> bool:

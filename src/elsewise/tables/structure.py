@@ -21,6 +21,9 @@ class Linear:
     weights: np.ndarray  # (scores, features)
     bias: np.ndarray  # (scores,)
 
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights.T + self.bias
+
 
 @dataclass(frozen=True, eq=False)
 class Trees:
@@ -28,7 +31,8 @@ class Trees:
 
     A plain node sends a feature z left if z <= threshold in float64: the library's own precision and sign are folded
     into the threshold. A node with `table >= 0` looks a whole number z up in that row of `tables`, whose last entry
-    stands for all other numbers. NaN, and a value that the node takes for missing, goes by `missing_left`.
+    stands for all other numbers. NaN goes by `missing_left`; `encode` turns any other value that stands for missing
+    into NaN, and the column's shape is then ANY, as it is for a feature that is looked up.
     """
 
     roots: np.ndarray
@@ -41,6 +45,24 @@ class Trees:
     tables: np.ndarray
     value: np.ndarray  # (nodes, scores)
     bias: np.ndarray  # (scores,)
+
+    def goes_left(self, nodes: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Say whether each node sends its feature's value `z` left. The two broadcast."""
+        left = z <= self.threshold[nodes]
+        if len(self.tables):
+            rows, last = self.table[nodes], self.tables.shape[1] - 1
+            entries = np.where((z >= 0) & (z < last) & (z == np.floor(z)), z, last).astype(np.intp)
+            left = np.where(rows >= 0, self.tables[rows, entries], left)
+        return np.where(np.isnan(z), self.missing_left[nodes], left)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        nodes = np.tile(self.roots, len(features))
+        going = np.arange(len(nodes))
+        while len(going := going[self.feature[nodes[going]] >= 0]):
+            at = nodes[going]
+            left = self.goes_left(at, features[going // len(self.roots), self.feature[at]])
+            nodes[going] = np.where(left, self.left[at], self.right[at])
+        return self.value[nodes.reshape(len(features), len(self.roots))].sum(1) + self.bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +81,7 @@ class Conditions:
     """A goal in terms of a structure's scores: each slack, `weights @ scores − floors`, must be at least 0.
 
     If `joint`, the sum of exp(−slack) must also be at most 1, which is a threshold on one output of a softmax.
+    A floor of +inf cannot be reached, and one of −inf always is.
     """
 
     weights: np.ndarray  # (conditions, scores)
