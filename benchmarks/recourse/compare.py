@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
 from contest import Contender, Contest
 from tasks import SPLITS, TASKS, fitted, rejected
 

@@ -8,10 +8,9 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import judge
 import numpy as np
 import pandas as pd
-
-import judge
 from tasks import Task, fitted, model_file
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")}

@@ -75,6 +75,6 @@ def allowed(columns, rows, plans, actions, rules):
     """`rules` is a function of the old and the new codes, as two frames, that says where the rules hold."""
     old, new = (pd.DataFrame({each.name: each.codes(frame[each.name]) for each in columns}) for frame in (rows, plans))
     each = np.all([column.allows(old[column.name], new[column.name]) for column in columns], axis=0)
-    followers = [name for linked in actions.get("linked", {}).values() for name in linked]
+    followers = list(actions.get("linked", {}))
     changes = (old != new).drop(columns=followers).sum(axis=1)
     return each & np.asarray((changes <= actions.get("max_changes", len(columns))) & rules(old, new))

@@ -1,12 +1,12 @@
 """actionable-recourse with CPLEX. It takes no Pipeline, so it is given the model's weights in raw units."""
 
 import numpy as np
+from encoding import Encoding
+from worker import serve
+
 from recourse import ActionSet
 from recourse.builder import _RecourseBuilderCPX
 from recourse.cplex_helper import toggle_cpx_preprocessing
-
-from encoding import Encoding
-from worker import serve
 
 # It accepts a score of exactly zero, which the model refuses, and CPLEX has a tolerance of this size.
 MARGIN = 2e-6

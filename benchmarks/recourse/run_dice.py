@@ -5,9 +5,8 @@ import warnings
 import dice_ml
 import numpy as np
 import pandas as pd
-from raiutils.exceptions import UserConfigValidationException
-
 from judge import costs
+from raiutils.exceptions import UserConfigValidationException
 from worker import serve
 
 

@@ -3,10 +3,9 @@
 import warnings
 
 import numpy as np
+from encoding import Encoding
 from treecf import Explainer, Freeze, Infeasible, Monotone, OneHot, Target
 from treecf.ir.parsers import parse_model
-
-from encoding import Encoding
 from worker import serve
 
 

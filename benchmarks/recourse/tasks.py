@@ -2,7 +2,8 @@
 
 import os
 import pickle
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ SPLITS = {"train": (0.0, 0.6), "validation": (0.6, 0.8), "test": (0.8, 1.0)}
 class Task:
     """`plain` holds the arguments of `Actions` that every peer can express, and `ruled` adds rules across columns.
 
+    `rules_hold` says the rules again, on frames of old and new codes, so that plans can be checked without the product.
     A label is 1 for the outcome that people want, which is every model's target.
     """
 
@@ -29,7 +31,8 @@ class Task:
     table: pd.DataFrame
     labels: pd.Series
     plain: dict
-    ruled: dict = field(default_factory=dict)
+    ruled: dict
+    rules_hold: Callable
     target: int = 1
 
     def rows(self, split):
@@ -83,8 +86,19 @@ def german(folder):
         "bounds": {"duration_months": (6, 60)},
         "steps": {"credit_amount": 50},
         "max_changes": 5,
+        "rules": [
+            "change(age) >= change(residence_since)",
+            "if change(employment_since) > 0 then change(age) >= 1",
+            "if change(housing) != 0 then change(residence_since) == 0",
+        ],
     }
-    return Task("german", table, labels.astype(int), plain, ruled)
+
+    def rules_hold(old, new):
+        change = new - old
+        older = (change.age >= change.residence_since) & ((change.employment_since <= 0) | (change.age >= 1))
+        return older & ((change.housing == 0) | (change.residence_since == 0))
+
+    return Task("german", table, labels.astype(int), plain, ruled, rules_hold)
 
 
 def taiwan(folder):
@@ -103,8 +117,16 @@ def taiwan(folder):
         "bounds": dict.fromkeys(delays, (-1, 8)) | dict.fromkeys(bills, (0, 1_000_000)),
         "steps": dict.fromkeys([*bills, *payments], 100),
         "max_changes": 6,
+        # A bill falls by no more than what is paid on top, and catching up on a month takes a payment.
+        "rules": [f"change({bill}) + change({paid}) >= 0" for bill, paid in zip(bills, payments)]
+        + [f"if change({delay}) < 0 then change({paid}) >= 1000" for delay, paid in zip(delays, payments)],
     }
-    return Task("taiwan", table, labels.astype(int), plain, ruled)
+
+    def rules_hold(old, new):
+        late, billed, paid = ((new - old)[names].to_numpy() for names in (delays, bills, payments))
+        return ((billed + paid >= 0) & ((late >= 0) | (paid >= 1000))).all(1)
+
+    return Task("taiwan", table, labels.astype(int), plain, ruled, rules_hold)
 
 
 def adult(folder):
@@ -122,11 +144,19 @@ def adult(folder):
     ruled = plain | {
         "frozen": fixed,
         "increase_only": [*plain["increase_only"], "age"],
-        "bounds": {"hours_per_week": (10, 60), "capital_gain": (0, 10_000)},
+        "bounds": {"hours_per_week": (10, 60), "capital_gain": (0, 10_000), "age": (17, 100)},
         "steps": {"capital_gain": 100},
         "max_changes": 3,
+        "linked": {"age": {"education_num": 1}},
+        "rules": ["if change(occupation) != 0 and occupation == 'Prof-specialty' then education_num >= 13"],
     }
-    return Task("adult", table, labels.astype(int), plain, ruled)
+    professional = sorted(set(table.occupation)).index("Prof-specialty")
+
+    def rules_hold(old, new):
+        entered = (new.occupation == professional) & (old.occupation != professional)
+        return (new.age - old.age == new.education_num - old.education_num) & (~entered | (new.education_num >= 13))
+
+    return Task("adult", table, labels.astype(int), plain, ruled, rules_hold)
 
 
 TASKS = {"german": german, "taiwan": taiwan, "adult": adult}

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
-
 from judge import columns_of
 
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}

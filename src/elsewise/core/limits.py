@@ -8,3 +8,5 @@ MOST_VALUES_PER_ANSWER = 2**29
 MOST_CELLS_PER_TABLE = 200_000_000
 # The features that a fit of concepts keeps: 2 GB, or 19,000 images at four layers of ResNet-50.
 MOST_CONCEPT_FEATURES = 2**29
+# Raw columns whose reasons are found by calling the model on mixtures of rows.
+MOST_COLUMNS_MIXED = 2_000

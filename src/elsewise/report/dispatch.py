@@ -13,7 +13,10 @@ from elsewise.core.storage import check_file, check_folder, new_folder, write_fi
 # does not import torch.
 _WRITERS = {
     "AttributionAnswer": "attribution_pages",
+    "Audit": "audits",
+    "ConceptAnswer": "concept_pages",
     "MapAnswer": "results",
+    "Plans": "plans",
     "RegionTables": "regions",
 }
 
