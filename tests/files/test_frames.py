@@ -165,13 +165,13 @@ def rewritten(path, changes, mark="."):
     """Copy a table a row at a time, with new values for some cells of its last row."""
     sheet = open_sheet(path)
     target = path.with_name("out" + sheet.ending)
-    writer = writer_for(target, sheet.header, sheet, mark)
+    writer = writer_for(target, sheet.header, sheet)
     chunks = [cells for cells, _ in sheet.chunks(1)]
     old = Typist(sheet, needed=changes).whole(chunks[-1])
     for name, value in changes.items():
         chunks[-1][name] = with_changes(chunks[-1][name], old[name], pd.Series([value]), sheet.ending, mark)
     for cells in chunks:
-        writer.add(cells)
+        writer.add(cells, mark)
     writer.close()
     return target
 

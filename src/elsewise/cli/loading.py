@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from elsewise.cli.options import ModelOptions, names, numbers
-from elsewise.core.errors import InputError, explained
+from elsewise.cli.options import ModelOptions, class_names, names, numbers
+from elsewise.core.errors import InputError
+from elsewise.files.fits import Fit
 from elsewise.files.models import open_classifier
 from elsewise.maps.explainer import CounterfactualMaps, load
 from elsewise.maps.fitted import load_fitted
@@ -16,7 +17,7 @@ from elsewise.nets.classifier import Classifier, Normalise
 def classifier_for(network: str, model: ModelOptions) -> Classifier:
     given: dict[str, Any] = {"label": model.label, "threshold": model.threshold, "outputs": model.outputs}
     given["layers"] = model.layers and names(model.layers)
-    given["classes"] = model.classes and _class_names(model.classes)
+    given["classes"] = model.classes and class_names(model.classes)
     if model.mean is not None or model.std is not None:
         given["preprocess"] = Normalise(
             numbers(model.mean or "0", "--mean", float), numbers(model.std or "1", "--std", float)
@@ -30,16 +31,12 @@ def classifier_for(network: str, model: ModelOptions) -> Classifier:
 
 
 def explainer_for(network: str, model: ModelOptions, using: Path) -> CounterfactualMaps:
-    """Open a saved explainer. Options of the fit that are not repeated are taken from it."""
-    fitted = load_fitted(using)
+    return load(using, classifier_as_fitted(network, model, load_fitted(using)), device=model.device)
+
+
+def classifier_as_fitted(network: str, model: ModelOptions, fitted: Fit) -> Classifier:
+    """Options of the fit that are not repeated are taken from it."""
     classifier, reading = classifier_for(network, model), fitted.anatomy.reading
     stored: dict[str, Any] = {"preprocess": fitted.normalise, "label": reading.label, "threshold": reading.threshold}
     missing = {name: value for name, value in stored.items() if getattr(classifier, name) is None}
-    return load(using, replace(classifier, **missing), device=model.device)
-
-
-def _class_names(text: str) -> list[str]:
-    if "," in text:
-        return names(text)
-    with explained(f"--classes is {text!r}, which cannot be read", "Give a,b,c or a UTF-8 file with one name a line."):
-        return [line.strip() for line in Path(text).read_text("utf-8-sig").splitlines() if line.strip()]
+    return replace(classifier, **missing)

@@ -6,13 +6,13 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from elsewise.core.errors import InputError
+from elsewise.core.errors import InputError, explained
 from elsewise.core.storage import as_json
 
 Network = Annotated[str, Argument(metavar="NETWORK", help="file.py:factory, package.module:factory or hf:NAME.")]
@@ -60,19 +60,21 @@ class Outcome:
 
 
 def command(run: Callable[..., Outcome]) -> Callable[..., None]:
-    """Give `run` the option --json, spell out its `model` parameter as options, and print its outcome."""
+    """Give `run` the option --json, spell out each parameter that is a dataclass as options, and print its outcome."""
     own = dict(inspect.signature(run).parameters)
-    shared = fields(ModelOptions) if own.pop("model", None) else ()
+    groups = {name: own.pop(name).annotation for name in list(own) if is_dataclass(own[name].annotation)}
 
     @functools.wraps(run)
     def wrapped(*, json: bool, **given: Any) -> None:
-        if shared:
-            given["model"] = ModelOptions(**{field.name: given.pop(field.name) for field in shared})
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
         with redirect_stdout(sys.stderr):  # The user's own code may print.
             outcome = run(**given)
         print(as_json(outcome.summary) if json else outcome.text)
 
-    added = [(field.name, field.type, field.default) for field in shared] + [("json", _Json, False)]
+    shared = [field for group in groups.values() for field in fields(group)]
+    added = [(f.name, f.type, inspect.Parameter.empty if f.default is MISSING else f.default) for f in shared]
+    added.append(("json", _Json, False))
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [*own.values(), *(inspect.Parameter(n, keyword, annotation=t, default=d) for n, t, d in added)]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -91,3 +93,10 @@ def numbers(text: str, option: str, kind: Callable[[str], Any]) -> list[Any]:
 def names(text: str) -> list[str]:
     """Return the names in `cat, dog`."""
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def class_names(text: str) -> list[str]:
+    if "," in text:
+        return names(text)
+    with explained(f"--classes is {text!r}, which cannot be read", "Give a,b,c or a UTF-8 file with one name a line."):
+        return [line.strip() for line in Path(text).read_text("utf-8-sig").splitlines() if line.strip()]

@@ -1,6 +1,5 @@
 """A table file as a DataFrame, typed as pandas would, or like the data and the model that it is meant for."""
 
-import difflib
 import warnings
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
@@ -19,11 +18,14 @@ from elsewise.core.limits import MOST_CELLS_PER_TABLE
 from elsewise.files.categories import TRUTHS, Categories
 from elsewise.files.numerals import MISSING, decimal_mark, read_numbers
 from elsewise.files.sheets import Sheet, open_sheet
+from elsewise.tables.feeding import suggestion
 
 Levels = Mapping[Hashable, Collection[Any] | None]
+Faults = dict[Hashable, dict[int, str]]  # By column and by row, why a cell cannot be read.
 _CELLS_PER_CHUNK = 500_000
 _ROWS_THAT_SHOW_THE_STYLE = 2000
 _MOST_CODES = 20
+_MOST_GROUPS = 1000  # A column with more values holds ids or free text.
 _NO_NUMBER = "is not a number. Mend it, or leave the cell empty"
 _AMBIGUOUS = (
     "may have a decimal mark or a mark between thousands. Save the numbers without the latter, or with 4 decimals"
@@ -49,6 +51,12 @@ def all_cells(sheet: Sheet) -> pd.DataFrame:
     if not chunks:
         raise no_rows(sheet)
     return pd.concat(chunks)
+
+
+def refuse(faults: Faults, columns: Collection[Hashable]) -> None:
+    """Raise the first fault in any of `columns`."""
+    if found := [min(faults[name].items()) for name in columns if name in faults]:
+        raise InputError(min(found)[1])
 
 
 def no_rows(sheet: Sheet) -> InputError:
@@ -77,7 +85,7 @@ class Typist:
         numeric: Collection[Hashable] = (),
     ) -> None:
         self.sheet, self._like, self._levels, self._numeric = sheet, like, levels or {}, numeric
-        self._needed = sheet.names if needed is None else needed
+        self.needed = list(sheet.names if needed is None else needed)
         self._categories: dict[Hashable, Categories] = {}
         self._warned: set[Hashable] = set()
         self._sample, self._mark, self._looked = pd.DataFrame(), "", False
@@ -85,31 +93,30 @@ class Typist:
     def whole(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Return the typed rows, or refuse the first cell that cannot be read."""
         frame, faults = self.typed(cells)
-        if faults:
-            raise InputError(faults[min(faults)])
+        refuse(faults, list(faults))
         return frame
 
-    def typed(self, cells: pd.DataFrame) -> tuple[pd.DataFrame, dict[int, str]]:
+    def typed(self, cells: pd.DataFrame) -> tuple[pd.DataFrame, Faults]:
         """Return the rows, numbered from 0, and what is wrong with some. A cell that cannot be read is missing."""
         self._sample, self._looked = cells.iloc[:_ROWS_THAT_SHOW_THE_STYLE], False
         columns: dict[Hashable, pd.Series] = {}
-        faults: dict[int, str] = {}
+        faults: Faults = {}
         for name in cells:
             column = self._column(name, cells[name])
             columns[name] = column.values
             for wrong, why in column.faults:
-                if name not in self._needed and wrong.any():
+                if name not in self.needed and wrong.any():
                     columns[name] = self._category(name, cells[name])
                     continue
                 for place in np.flatnonzero(wrong).tolist():
                     where, cell = self.sheet.where(cells.index[place]), str(cells[name].iloc[place])[:60]
-                    faults.setdefault(place, f"{where} has {cell!r} for {name!r}, which {why}.")
+                    faults.setdefault(name, {})[place] = f"{where} has {cell!r} for {name!r}, which {why}."
         return pd.DataFrame(columns), faults
 
     def usual_mark(self) -> str:
         """Return the file's decimal mark, if its numbers have shown one."""
         if not (self._mark or self._looked or self.sheet.ending == ".parquet"):
-            columns = (_text(self._sample[name]) for name in self._sample if name in self._needed)
+            columns = (_text(self._sample[name]) for name in self._sample if name in self.needed)
             self._mark = decimal_mark([text if exact is None else text.filter(~exact) for text, exact in columns])
             self._looked = True
         return self._mark
@@ -118,7 +125,7 @@ class Typist:
         like = self._like[name] if self._like is not None and name in self._like else None
         levels = [level for level in self._levels.get(name) or () if not pd.isna(level)]
         if like is None:
-            if levels and not _are_numbers(levels):
+            if levels and not _are_numbers(levels) and _stored(cells) is None:
                 return _Column(self._category(name, cells))
             return self._inferred(name, cells, numeric=bool(levels) or name in self._numeric)
         if types.is_datetime64_any_dtype(like):
@@ -162,7 +169,8 @@ class Typist:
     def _category(self, name: Hashable, cells: pd.Series) -> pd.Series:
         if name not in self._categories:
             seen = self._like[name].unique() if self._like is not None and name in self._like else ()
-            known = [*(self._levels.get(name) or ()), *seen] if name in self._needed else []
+            matched = name in self.needed or len(seen) <= _MOST_GROUPS
+            known = [*(self._levels.get(name) or ()), *seen] if matched else []
             self._categories[name] = Categories(known)
         categories = self._categories[name]
         # Parquet tells a missing value from any word.
@@ -176,9 +184,7 @@ class Typist:
         if len(unknown := np.flatnonzero(values.notna() & ~values.isin(levels))):
             self._warned.add(name)
             cell = values.iloc[unknown[0]]
-            near = difflib.get_close_matches(cell, list(map(str, levels)), 1)
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            where = self.sheet.where(lines[unknown[0]])
+            where, hint = self.sheet.where(lines[unknown[0]]), suggestion(cell, levels)
             warnings.warn(f"{where} has {cell!r} for {name!r}, which the model does not know.{hint}", stacklevel=1)
 
 

@@ -20,12 +20,14 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class Writer(Protocol):
-    def add(self, frame: pd.DataFrame) -> None: ...
+    """`mark` is the decimal mark, for a format that spells numbers out."""
+
+    def add(self, frame: pd.DataFrame, mark: str) -> None: ...
 
     def close(self) -> None: ...
 
 
-def writer_for(path: Path, header: Sequence[Any], like: Sheet | None = None, mark: str = ".") -> Writer:
+def writer_for(path: Path, header: Sequence[Any], like: Sheet | None = None) -> Writer:
     """Return a writer by the path's ending. The separator, and the looks of columns of the same name, are `like`'s."""
     if path.suffix == ".parquet":
         return _Parquet(
@@ -33,20 +35,16 @@ def writer_for(path: Path, header: Sequence[Any], like: Sheet | None = None, mar
         )
     if path.suffix == ".xlsx":
         return _Workbook(path, header, like.formats if like else {})
-    return _Text(path, header, like.separator if like else ",", mark)
+    return _Text(path, header, like.separator if like else ",")
 
 
-def with_changes(cells: pd.Series, old: pd.Series, new: pd.Series, ending: str, mark: str) -> pd.Series:
-    """Return a column as it was written, but for the cells whose typed value went from `old` to `new`."""
-    same = np.asarray(old, object) == np.asarray(new, object) if _differ_in_kind(old, new) else old.array == new.array
-    changed = ~(pd.array(same, "boolean").to_numpy(bool, na_value=False) | new.isna().to_numpy())
-    if not changed.any():
-        return cells
-    values = new[changed]
-    if types.is_bool_dtype(values) or not types.is_numeric_dtype(values):
-        # A truth or a code keeps the file's own way of writing it, such as yes for True.
-        own = dict(zip(old[::-1], cells[::-1])) if _holds_truths(values) else {}
-        values = pd.Series([own.get(value, value) for value in values])
+def with_changes(cells: pd.Series, typed: pd.Series, new: pd.Series, ending: str, mark: str) -> pd.Series:
+    """Return a column as it was written, but for the `new` values, whose index holds their places, rising."""
+    changed, values = np.isin(np.arange(len(cells)), new.index), new
+    if types.is_bool_dtype(new):
+        # A truth keeps the file's own spelling, such as yes for True.
+        own = dict(zip(typed, cells))
+        values = pd.Series([own.get(value, value) for value in new])
     if ending == ".xlsx":
         written = cells.to_numpy(copy=True)
         written[changed] = values.tolist()
@@ -57,14 +55,6 @@ def with_changes(cells: pd.Series, old: pd.Series, new: pd.Series, ending: str, 
     else:
         column = pc.replace_with_mask(column, changed, _as_text(values, mark))
     return pd.Series(pd.arrays.ArrowExtensionArray(column), cells.index)
-
-
-def _differ_in_kind(old: pd.Series, new: pd.Series) -> bool:
-    return isinstance(old.dtype, pd.CategoricalDtype) and old.dtype != new.dtype
-
-
-def _holds_truths(values: pd.Series) -> bool:
-    return types.infer_dtype(values) == "boolean"
 
 
 def _replaced(column: pa.Array, changed: np.ndarray, values: pd.Series) -> pa.Array:
@@ -94,13 +84,13 @@ def _as_text(values: pd.Series, mark: str) -> pa.Array:
 
 
 class _Text:
-    def __init__(self, path: Path, header: Sequence[Any], separator: str, mark: str) -> None:
-        self._file, self._separator, self._mark = path.open("wb"), separator, mark
-        self.add(pd.DataFrame([list(map(str, header))]))
+    def __init__(self, path: Path, header: Sequence[Any], separator: str) -> None:
+        self._file, self._separator = path.open("wb"), separator
+        self.add(pd.DataFrame([list(map(str, header))]), ".")
 
-    def add(self, frame: pd.DataFrame) -> None:
+    def add(self, frame: pd.DataFrame, mark: str) -> None:
         if len(frame):
-            columns = [self._safe(_as_text(values, self._mark)) for _, values in frame.items()]
+            columns = [self._safe(_as_text(values, mark)) for _, values in frame.items()]
             lines = pc.binary_join_element_wise(*columns, self._separator)
             self._file.write("\n".join([*lines.to_pylist(), ""]).encode())
 
@@ -127,7 +117,7 @@ class _Workbook:
         self._book, self._new_cell = openpyxl.Workbook(write_only=True), openpyxl.cell.WriteOnlyCell
         self._start_sheet()
 
-    def add(self, frame: pd.DataFrame) -> None:
+    def add(self, frame: pd.DataFrame, mark: str) -> None:
         formats = [self._formats.get(name) for name in frame.columns]
         for values in zip(*(column.tolist() for _, column in frame.items())):
             if self._rows == ROWS_PER_WORKSHEET:
@@ -168,7 +158,7 @@ class _Parquet:
         self._path, self._header, self._metadata = path, list(map(str, header)), metadata
         self._parts: dict[Path, pa.Schema] = {}
 
-    def add(self, frame: pd.DataFrame) -> None:
+    def add(self, frame: pd.DataFrame, mark: str) -> None:
         table = pa.table([pa.array(values, from_pandas=True) for _, values in frame.items()], self._header)
         part = self._path.with_suffix(f".{len(self._parts)}")
         with pa.ipc.new_stream(str(part), table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as stream:
