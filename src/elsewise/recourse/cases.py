@@ -10,7 +10,7 @@ import pandas as pd
 from elsewise.core.errors import InputError
 from elsewise.recourse.clauses import AtLeast, Formula
 from elsewise.recourse.coding import array_of, cells, codes_of, overwritten
-from elsewise.recourse.levers import Kind
+from elsewise.recourse.levers import Kind, Lever
 from elsewise.recourse.names import nearest
 from elsewise.recourse.space import Space
 
@@ -102,8 +102,7 @@ class Cases:
         for true, clause, limits in zip(holds, self.space.clauses, self._limits):
             for option, limit in zip(clause.options, limits):
                 if isinstance(option, AtLeast):
-                    terms = codes[:, option.columns]
-                    true |= np.where(np.isfinite(terms), terms, 0) @ np.array(option.weights) >= limit[owners]
+                    true |= np.nan_to_num(codes[:, option.columns]) @ np.array(option.weights) >= limit[owners]
                 else:
                     slots = np.nan_to_num(codes[:, option.column], nan=limit.shape[1] - 1)
                     true |= limit[owners, slots.clip(0, limit.shape[1] - 1).astype(np.intp)]
@@ -135,15 +134,35 @@ class Cases:
         """Return candidates as rows. A column keeps its dtype, unless that cannot hold a new value."""
         owners = np.asarray(owners, np.intp)
         changed = self.changed(owners, codes)
-        columns = {name: values.take(owners) for name, values in self._arrays.items()}
+        columns = {}
         for place in np.flatnonzero(changed.any(0)):
             lever, moved = self.space.levers[place], np.ascontiguousarray(changed[:, place])
-            columns[lever.name] = overwritten(columns[lever.name], moved, lever, codes[moved, place])
+            new = codes[moved, place]
+            if lever.is_category and (pool := self._pool(lever)) is not None and (new < len(lever.levels)).all():
+                picks = owners.copy()
+                picks[moved] = len(self) + new.astype(np.intp)
+                columns[lever.name] = pool.take(picks)
+            else:
+                columns[lever.name] = overwritten(self._arrays[lever.name].take(owners), moved, lever, new)
+        arrays = (columns[name] if name in columns else values.take(owners) for name, values in self._arrays.items())
         # pandas would take a bare array of objects for text or for dates.
-        kept = (pd.Series(v, dtype=object, copy=False) if v.dtype == object else v for v in columns.values())
+        kept = (pd.Series(v, dtype=object, copy=False) if v.dtype == object else v for v in arrays)
         frame = pd.DataFrame(dict(enumerate(kept)), copy=False)
         frame.index, frame.columns = self.rows.index.take(owners), self.rows.columns
         return frame
+
+    def _pool(self, lever: Lever) -> Any:
+        """Return a column's cells followed by all its levels, if its dtype holds them. Taking text beats writing it."""
+        if lever.name not in self._pools:
+            values, places = self._arrays[lever.name], np.arange(len(self) + len(lever.levels))
+            spare = places >= len(self)
+            pool = overwritten(values.take(places * ~spare), spare, lever, np.arange(float(len(lever.levels))))
+            self._pools[lever.name] = pool if pool.dtype == values.dtype else None
+        return self._pools[lever.name]
+
+    @cached_property
+    def _pools(self) -> dict[Any, Any]:
+        return {}
 
     @cached_property
     def _arrays(self) -> dict[Any, Any]:

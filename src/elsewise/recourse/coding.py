@@ -12,7 +12,8 @@ from elsewise.recourse.levers import Kind, Lever
 
 def codes_of(lever: Lever, column: pd.Series) -> np.ndarray:
     if not lever.is_category:
-        return snapped(numbers(column), narrow_float(column.dtype) or narrow_float(lever.dtype), lever)
+        values = snapped(numbers(column), narrow_float(column.dtype) or narrow_float(lever.dtype), lever)
+        return np.where(np.isinf(values), np.nan, values)
     if not lever.levels:
         return np.where(column.isna(), np.nan, 0.0)
     found, distinct = pd.factorize(column)
@@ -38,7 +39,7 @@ def overwritten(values: Any, where: np.ndarray, lever: Lever, codes: np.ndarray)
     new = _spelled(lever, codes, values.dtype)
     if isinstance(new, pd.Categorical):
         # Two unordered dtypes count as equal even if their categories come in another order.
-        values = values.set_categories(new.categories)
+        values = values.set_categories(new.categories).copy()
     elif new.dtype != values.dtype:
         values = array_of(pd.Series(values, dtype=values.dtype, copy=False).astype(new.dtype)).copy()
     values[where] = new

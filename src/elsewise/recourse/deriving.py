@@ -70,15 +70,15 @@ def _rounding(column: Column, lever: Lever, computed: np.ndarray, seen: np.ndarr
     tolerance = 0 if lever.is_category else 1e-6 * (np.abs(seen) + np.abs(seen).mean())
     grain, excess = float(column.grain()), computed - seen
     rounded: Program = ((Operation.ROUND, float(1 / column.grain())),)
-    # Just under half, so that a value that needs no rounding stays.
+    # Rounding down or up is a shift by just under half a unit, which spares values that need no rounding.
     shift = grain * (0.5 - 1e-7)
     fits: dict[Program, np.ndarray] = {rounded if column.whole else (): np.abs(excess) <= tolerance}
     if not lever.is_category:
         fits[rounded] = np.abs(excess) <= grain / 2 + tolerance
         for cut in (applying(Operation.SUBTRACT, shift) + rounded, applying(Operation.ADD, shift) + rounded):
-            # Rounding down or up moves nothing by a whole unit: that would be a formula that is off by one.
             fits[cut] = np.abs(run(cut, np.empty(0), computed) - seen) <= tolerance
-    best = max(fits, key=lambda rounding: fits[rounding].sum())
+    equal = {each: np.isclose(run(each, np.empty(0), computed), seen, rtol=1e-12, atol=0).sum() for each in fits}
+    best = max(fits, key=lambda rounding: (fits[rounding].sum(), equal[rounding]))
     if len(wrong := np.flatnonzero(~fits[best])):
         gives, holds = (
             repr(lever.levels[int(code)]) if lever.is_category else f"{code:.8g}"

@@ -1,6 +1,5 @@
 """Finding the column or the category that the user means."""
 
-import difflib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 from unicodedata import normalize
@@ -8,6 +7,7 @@ from unicodedata import normalize
 import numpy as np
 
 from elsewise.core.errors import InputError, listing
+from elsewise.tables.feeding import suggestion
 
 # In TOML, a key that is written below a [heading] belongs to that table.
 PLAIN_KEYS = ("frozen", "increase_only", "decrease_only", "unordered", "one_hot", "max_changes", "rules")
@@ -45,9 +45,8 @@ def categories_of(column: Hashable, levels: Sequence[Any]) -> Names:
 
 def nearest(wanted: object, names: Iterable[object]) -> str:
     """Return a sentence that suggests the nearest name, or else lists them."""
-    folded = {str(name).casefold(): name for name in names}
-    close = difflib.get_close_matches(str(wanted).casefold(), folded, 1)
-    return f"Did you mean {folded[close[0]]!r}?" if close else f"Choose from {listing(map(repr, folded.values()), 20)}."
+    names = list(names)
+    return suggestion(wanted, names).strip() or f"Choose from {listing(map(repr, names), 20)}."
 
 
 def _spelling(name: object) -> str:

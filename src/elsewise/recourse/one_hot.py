@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,14 +45,15 @@ def group_rule(places: Sequence[int], levers: Sequence[Lever], data: pd.DataFram
     if count.max() > 1:
         raise InputError(f"`one_hot` groups {listing(names)}, but the data has rows with two on. Mend the group.")
 
-    def none_on(own: np.ndarray) -> np.ndarray:
-        return 1.0 * (sum(worth_of(levers[place], own[:, place]) for place in places) < 1)
-
     spare = Sum(dict.fromkeys(places, -1.0), constant=1.0)
     clauses: list[list[Positive | Member]] = [[Positive(spare)]]
     if count.min() == 1:
-        clauses.append([Positive(spare * -1, False, none_on, 1.0)])
+        clauses.append([Positive(spare * -1, False, partial(_none_on, places, levers), 1.0)])
     return Rule(f"{'exactly' if count.min() else 'at most'} one of {listing(names, len(names))} is on", clauses, ())
+
+
+def _none_on(places: Sequence[int], levers: Sequence[Lever], own: np.ndarray) -> np.ndarray:
+    return 1.0 * (np.sum([worth_of(levers[place], own[:, place]) for place in places], 0) < 1)
 
 
 def _switched_on(column: pd.Series) -> np.ndarray | None:

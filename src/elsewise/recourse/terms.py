@@ -101,7 +101,7 @@ def line_of(lever: Lever) -> tuple[float, float] | None:
 
 def worth_of(lever: Lever, codes: np.ndarray) -> np.ndarray:
     """Return what cells count for in a sum. A missing number counts as 0."""
-    return worths(lever)[slots_of(lever, codes)] if lever.is_category else np.where(np.isfinite(codes), codes, 0)
+    return worths(lever)[slots_of(lever, codes)] if lever.is_category else np.nan_to_num(codes)
 
 
 def slots_of(lever: Lever, codes: np.ndarray) -> np.ndarray:
