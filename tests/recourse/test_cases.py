@@ -307,6 +307,7 @@ def test_the_summary_states_each_step():
         ({"increase_only": "home"}, r"ordered=\{'home': \['free', 'own', 'rent'\]"),
         ({"ordered": {"home": ["free", "rent", "onw"]}}, "leaves out 'own'.*lists 'onw'"),
         ({"special": {"home": "fre"}}, "Did you mean 'free'"),
+        ({"special": ["-999"]}, "without quotes"),
         ({"weights": {"rate": float("inf")}}, "use `frozen`"),
         ({"max_changes": 0}, "from 1 up"),
         ({"rules": [len]}, "as text"),

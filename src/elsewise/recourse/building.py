@@ -38,7 +38,7 @@ def build_space(
     actions: Actions, data: pd.DataFrame, cost: Any, used: Collection[Hashable], categorical: Mapping[Any, Any]
 ) -> Space:
     """Check the actions, and state them in numbers. `used` and `categorical` are as in `TableModel`."""
-    _check_arguments(actions, data)
+    _check_data(data)
     if isinstance(cost, Mapping):
         actions, cost = replace(actions, costs=actions.costs | dict(cost)), "log_percentile"
     check_cost_name(cost)
@@ -85,12 +85,7 @@ def build_space(
     return space
 
 
-def _check_arguments(actions: Any, data: Any) -> None:
-    if not isinstance(actions, Actions):
-        raise InputError(
-            f"The actions are {actions!r:.80}. Give Actions(frozen=[...], ...) or Actions.from_toml(path), so that "
-            "nobody is told to change their age or sex. An empty Actions() frees every column."
-        )
+def _check_data(data: pd.DataFrame) -> None:
     check_table(data, "data")
     if not len(data):
         raise InputError("The data has no rows. Give those that the model was fitted on, or a sample of them.")

@@ -80,7 +80,7 @@ class Cases:
         """Return which candidates keep to all of the actions."""
         owners, own = np.asarray(owners), self.own[owners]
         changed = _differ(own, codes)
-        allowed = self.holding(owners, codes).all(1)
+        allowed = np.asarray(self.holding(owners, codes).all(1))
         for place in np.flatnonzero(changed.any(0)):
             lever = self.space.levers[place]
             if lever.kind is not Kind.DERIVED:
@@ -190,7 +190,7 @@ def _differ(own: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _recomputed(formula: Formula, own: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a derived column's codes, and where one of its sources has changed."""
-    touched = _differ(own[:, formula.sources], codes[:, formula.sources]).any(1)
+    touched = np.asarray(_differ(own[:, formula.sources], codes[:, formula.sources]).any(1))
     due = own[:, formula.column].copy()
     if touched.any():
         due[touched] = formula.compute(codes[touched])

@@ -30,6 +30,9 @@ class Resolved:
 def resolved(actions: Actions, data: pd.DataFrame) -> Resolved:
     names = Names(list(data.columns))
     actions = _renamed(actions, names)
+    for code in () if isinstance(actions.special, dict) else actions.special:
+        if isinstance(code, str) and not data.isin([code]).any(axis=None):
+            raise InputError(f"No cell of the data holds the special code {code!r}. Give a number without quotes.")
     if actions.one_hot is None:
         actions = replace(actions, one_hot=inferred_groups(data, {*actions.linked, *actions.derived}))
     rules = {text: parsed(text, f"the rule {text!r}", names) for text in actions.rules}
