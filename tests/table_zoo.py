@@ -147,3 +147,21 @@ def target_for(name):
     if name in ("ridge", "regression_forest"):
         return (0.5, None)
     return 1 if name in ("xgboost", "torch", "function") else "good"
+
+
+def features_of(structure, frame):
+    """What the head is given, put together one column at a time."""
+    features = np.empty((len(frame), sum(map(len, structure.features.values()))))
+    for name, places in structure.features.items():
+        features[:, places] = structure.encode(name, frame[name])
+    return features
+
+
+def scores_of(structure, frame):
+    return structure.head.scores(features_of(structure, frame))
+
+
+def holds(conditions, scores, allowance=0.0):
+    slack = scores @ conditions.weights.T - conditions.floors + allowance
+    each = np.where(conditions.strict, slack > 0, slack >= 0).all(1)
+    return each & (np.exp(-slack).sum(1) <= 1) if conditions.joint else each

@@ -5,13 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import skops.io
-
 from elsewise.cli import recourse_run
 from elsewise.cli.recourse import plan_lines
 from elsewise.cli.recourse_options import Request
 from elsewise.core.storage import INVENTORY
 from elsewise.datasets import credit
+from elsewise.files.table_models import light_skops
 
 FITTING_ROWS = 2000
 THRESHOLD = 0.8
@@ -25,7 +24,8 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
     """It takes seconds, whatever `minutes` allows."""
     print(f"Fitting a Pipeline on {FITTING_ROWS:,} card holders, and planning for the others.", file=sys.stderr)
     data, labels = credit.load_credit()
-    skops.io.dump(credit.fit_model(data[:FITTING_ROWS], labels[:FITTING_ROWS]), folder / "model.skops")
+    with light_skops() as skops:
+        skops.dump(credit.fit_model(data[:FITTING_ROWS], labels[:FITTING_ROWS]), folder / "model.skops")
     data.join(labels)[:FITTING_ROWS].to_csv(folder / "train.csv", index=False)
     data[FITTING_ROWS:].to_csv(folder / "applicants.csv", index_label="id")
     (folder / "actions.toml").write_text(credit.ACTIONS, "utf-8")

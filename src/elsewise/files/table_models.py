@@ -12,6 +12,7 @@ from typing import Any
 from elsewise.core.errors import InputError, explained, listing
 from elsewise.core.libraries import required
 from elsewise.files.factories import built_by, look_up, names_code
+from elsewise.tables.boosters import BareBooster
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _FORMS = (
@@ -120,7 +121,7 @@ def _from_xgboost(path: Path) -> Any:
         booster = xgboost.Booster(model_file=path)
     # An estimator predicts with the rounds up to its best one, and its file says that it was one.
     if booster.attr("scikit_learn") and (best := booster.attr("best_iteration")):
-        return booster[: int(best) + 1]
+        return BareBooster(booster, int(best))  # A slice of the Booster would lose its categories.
     return booster
 
 

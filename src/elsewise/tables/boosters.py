@@ -10,10 +10,13 @@ from elsewise.tables.kinds import descends, home
 
 
 class BareBooster:
-    """It has `classes_` and `predict_proba` only where the objective is to classify."""
+    """It has `classes_` and `predict_proba` only where the objective is to classify.
 
-    def __init__(self, booster: Any) -> None:
-        self.booster = booster
+    XGBoost's predicts with all its rounds, unless a `best_iteration` is given here.
+    """
+
+    def __init__(self, booster: Any, best_iteration: int | None = None) -> None:
+        self.booster, self.best_iteration = booster, best_iteration
         self.library = "xgboost" if descends(booster, "xgboost", "Booster") else "lightgbm"
         if self.library == "xgboost":
             learner = json.loads(booster.save_config())["learner"]
@@ -44,7 +47,13 @@ class BareBooster:
         from xgboost import DMatrix
 
         matrix = DMatrix(inputs, enable_categorical=True)
-        return self.booster.predict(matrix, output_margin=raw, validate_features=False)
+        rounds = 0 if self.best_iteration is None else self.best_iteration + 1
+        return self.booster.predict(matrix, output_margin=raw, validate_features=False, iteration_range=(0, rounds))
+
+
+def as_estimator(model: Any) -> Any:
+    bare = descends(model, "xgboost", "Booster") or descends(model, "lightgbm", "Booster")
+    return BareBooster(model) if bare else model
 
 
 def library_of(head: Any) -> str:

@@ -134,7 +134,12 @@ class Estimator(Predictor):
 
     @cached_property
     def _scores_decide(self) -> bool:
-        if self.parts.wrappers or (scores := self.sample_scores) is None:
+        # Bagging averages scores and probabilities apart, and decides by the latter.
+        if (
+            self.parts.wrappers
+            or kind(self.parts.head) == "BaggingClassifier"
+            or (scores := self.sample_scores) is None
+        ):
             return False
         # An SVM's probabilities can contradict its decisions, which follow its scores.
         return "SVC" in kind(self.parts.head) or np.array_equal(scores.argmax(1), self.sample_outputs.argmax(1))

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from elsewise.tables.boosters import BareBooster, feature_names, is_boosted, library_of
-from elsewise.tables.kinds import descends
+from elsewise.tables.boosters import as_estimator, feature_names, is_boosted, library_of
 from elsewise.tables.lineage import Lineage
-from elsewise.tables.parts import Parts, parts_of
+from elsewise.tables.parts import parts_of
 
 
 def input_names(model: Any, header: Sequence[Any] = ()) -> list[str]:
@@ -18,7 +17,7 @@ def input_names(model: Any, header: Sequence[Any] = ()) -> list[str]:
     LightGBM writes a space as an underscore, so there the spelling in `header` wins.
     """
     with suppress(Exception):  # `TableModel` says what is wrong with a model.
-        parts = _parts(model)
+        parts = parts_of(as_estimator(model))
         first = (*parts.steps, parts.head)[0]
         names = feature_names(first) if is_boosted(first) else first.feature_names_in_
         spaced = [str(name).strip() for name in header] if library_of(first) == "lightgbm" else []
@@ -31,10 +30,5 @@ def known_categories(model: Any, data: pd.DataFrame) -> dict[Hashable, tuple[Any
     """Return what `TableModel.categorical` will hold. `data` need not yet spell its categories as the model does."""
     lineage = Lineage(data)
     with suppress(Exception):
-        lineage.follow(_parts(model), list(input_names(model, list(data.columns)) or data.columns))
+        lineage.follow(parts_of(as_estimator(model)), list(input_names(model, list(data.columns)) or data.columns))
     return {name: levels for name, levels in lineage.categorical.items() if name in data}
-
-
-def _parts(model: Any) -> Parts:
-    bare = descends(model, "xgboost", "Booster") or descends(model, "lightgbm", "Booster")
-    return parts_of(BareBooster(model) if bare else model)

@@ -17,7 +17,8 @@ def library_class(thing: Any) -> type | None:
 def _library_ancestor(own: type) -> type | None:
     for ancestor in own.__mro__:
         if ancestor.__module__.partition(".")[0] in _LIBRARIES:
-            return ancestor if _BEHAVIOUR & set(dir(ancestor)) else None
+            # A mixin or a base class says nothing of behaviour.
+            return ancestor if ancestor.__name__ == "FrozenEstimator" or _BEHAVIOUR & set(dir(ancestor)) else None
         if _BEHAVIOUR & set(vars(ancestor)):
             return None
     return None

@@ -14,11 +14,12 @@ from elsewise.tables.links import Curve, Link, probability_link, same, sigmoid, 
 
 # LightGBM reads every number up to this size as 0.
 _ZERO = float(np.float32(1e-35))
+_ROUNDS = 100
 _ZERO_IS_MISSING, _NOTHING_IS_MISSING = 1, 0
 
 
 def lightgbm_head(model: Any) -> Head:
-    text = booster_of(model).model_to_string().partition("\nend of trees")[0]
+    text = _dump(booster_of(model))
     if "\nis_linear=1" in text:
         raise Opaque("LightGBM's trees have linear models in their leaves.")
     header = header_of(text)
@@ -60,6 +61,13 @@ def lightgbm_head(model: Any) -> Head:
         link = probability_link(curve) if hasattr(model, "classes_") else Link(1, curve)
     zeros = np.unique(feature[(missing == _ZERO_IS_MISSING) & ~categorical]).tolist()
     return Head(trees, link, rounding=np.trunc, gaps=dict.fromkeys(zeros, _is_zero))
+
+
+def _dump(booster: Any) -> str:
+    """In pieces, since LightGBM writes a text of more than a megabyte twice."""
+    rounds = booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
+    pieces = (booster.model_to_string(min(_ROUNDS, rounds - at), at) for at in range(0, rounds, _ROUNDS))
+    return "".join(piece.partition("\nend of trees")[0] for piece in pieces)
 
 
 def _lines(text: str, key: str) -> list[str]:

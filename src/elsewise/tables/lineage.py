@@ -19,6 +19,12 @@ _CURVES = ("PowerTransformer", "QuantileTransformer", "SplineTransformer", "Poly
 _SMOOTH_STEPS = (*SCALERS, *PROJECTIONS, *_CURVES, "Nystroem", "RBFSampler")
 _SMOOTH_HEADS = ("neural_network", "svm", "gaussian_process", "kernel_ridge", "discriminant_analysis", "linear_model")
 
+
+@dataclass(frozen=True)
+class Namesake:
+    column: Hashable
+
+
 # For each feature, the raw column that it still equals, or None.
 Origins = list[Hashable | None]
 
@@ -45,7 +51,7 @@ class Lineage:
         family = home(head).removeprefix("sklearn.").partition(".")[0]
         self.smooth &= family in _SMOOTH_HEADS or kind(head) == "GaussianNB"
         if origins and is_boosted(head):
-            self._into_booster(head, origins)
+            self._into_booster(head, [None if isinstance(origin, Namesake) else origin for origin in origins])
 
     def _into_booster(self, head: Any, origins: Origins) -> None:
         # A feature that a step has made stands in as a plain number.
@@ -61,8 +67,13 @@ class Lineage:
 
     def _through(self, steps: Sequence[Any], origins: Origins | None) -> Origins | None:
         for step in steps:
-            origins = self._past(step, origins or [None] * getattr(step, "n_features_in_", 0))
+            origins = self._past(step, origins or self._namesakes(step))
         return origins
+
+    def _namesakes(self, step: Any) -> Origins:
+        """After a step that we cannot follow, an input that has a raw column's name may still be that column."""
+        names = getattr(step, "feature_names_in_", [None] * getattr(step, "n_features_in_", 0))
+        return [Namesake(name) if name in self.data.columns else None for name in names]
 
     def _past(self, step: Any, origins: Origins) -> Origins | None:
         name = kind(step)
@@ -91,9 +102,13 @@ class Lineage:
         return None
 
     def _note(self, column: Hashable, levels: np.ndarray) -> None:
-        known = levels[~pd.isna(levels)].tolist()
+        known, filler = levels[~pd.isna(levels)].tolist(), self._fillers.get(column)
+        if isinstance(column, Namesake):
+            column = column.column
+            if set(self.data[column].dropna().unique()) != set(known):
+                return
         # The word that an imputer writes into gaps is not a category that anybody can move to.
-        if (filler := self._fillers.get(column)) in known and not self.data[column].isin([filler]).any():
+        if filler in known and not self.data[column].isin([filler]).any():
             known.remove(filler)
         earlier = self.categorical.get(column)
         self.categorical[column] = tuple(known if earlier is None else filter(set(earlier).__contains__, known))

@@ -161,7 +161,8 @@ def _both(first: Curve, then: Curve, scores: np.ndarray) -> np.ndarray:
 
 
 def _tempered(calibrator: Any, by_probability: bool, response: np.ndarray) -> np.ndarray:
-    return calibrator.predict(both_sides(response, 1.0) if by_probability else response)[:, 1]
+    # One number outside [0, 1] would make it take the whole batch for logits.
+    return calibrator.predict(both_sides(response.clip(0, 1), 1.0) if by_probability else response)[:, 1]
 
 
 def _undoing(transformer: Any) -> Curve:

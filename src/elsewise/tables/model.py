@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.core.errors import InputError, explained, listing
-from elsewise.tables.boosters import BareBooster
+from elsewise.tables.boosters import BareBooster, as_estimator
 from elsewise.tables.estimators import Estimator, check_fitted
 from elsewise.tables.feeding import check_frame, hushed, spread, suggestion
 from elsewise.tables.functions import Function
@@ -170,9 +170,9 @@ def _predictor(model: Any, data: pd.DataFrame, classes: Sequence[Any] | None) ->
         from elsewise.tables.modules import Module
 
         return Module(model, data)
-    if descends(model, "xgboost", "Booster") or descends(model, "lightgbm", "Booster"):
-        with explained("The Booster is not fitted", "Train it, or load a saved model into it."):
-            model = BareBooster(model)
+    with explained("The Booster is not fitted", "Train it, or load a saved model into it."):
+        model = as_estimator(model)
+    if isinstance(model, BareBooster):
         return Estimator(model, data)
     if hasattr(model, "get_params"):
         check_fitted(model)

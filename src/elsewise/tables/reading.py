@@ -48,13 +48,10 @@ def read(estimator: Estimator, data: pd.DataFrame) -> Reading:
 
 def _read(estimator: Estimator, data: pd.DataFrame) -> Reading:
     parts = estimator.parts
-    # First the head where that is possible, since it is quick to rule out.
-    head = None if is_boosted(parts.head) else sklearn_head(parts.head)
-    walk, features, given = _walked(estimator, data)
-    if head is None:
-        by_xgboost = library_of(parts.head) == "xgboost"
-        head = xgboost_head(parts.head, sparse.issparse(given)) if by_xgboost else lightgbm_head(parts.head)
-        features = _coded(parts.head, features, given)
+    try:
+        head, features = _head_and_features(estimator, walk := Walk(False), estimator.sample)
+    except NeedsTrialRows:
+        head, features = _head_and_features(estimator, walk := Walk(True), _accepted_trial_rows(estimator, data))
     form, lanes = _joined(head, features)
     places: dict[Hashable, list[int]] = {column: [] for column in estimator.used}
     for place, lane in enumerate(lanes):
@@ -63,7 +60,7 @@ def _read(estimator: Estimator, data: pd.DataFrame) -> Reading:
     values = np.empty((len(estimator.sample), len(lanes)))
     for column, own in places.items():
         values[:, own] = encode(column, estimator.sample[column])
-    single = head.single or (isinstance(form, Linear) and _has_float32(estimator.sample, given))
+    single = head.single or (isinstance(form, Linear) and _has_float32(estimator.sample))
     structure = Structure(
         {column: np.array(own, int) for column, own in places.items()},
         {column: _shape(encode, column, data[column]) for column in places},
@@ -71,23 +68,26 @@ def _read(estimator: Estimator, data: pd.DataFrame) -> Reading:
         form,
         _tolerance(form, values, single),
     )
-    link = _checked(estimator, _link(head.link, parts), form.scores(values), structure.tolerance)
+    link = _checked(estimator, _link(head.link, parts), structure, form.scores(values))
     return Reading(structure, link, _why(parts, form, walk.probed))
 
 
-def _walked(estimator: Estimator, data: pd.DataFrame) -> tuple[Walk, Features, Any]:
+def _head_and_features(estimator: Estimator, walk: Walk, rows: pd.DataFrame) -> tuple[Head, Features]:
+    last, steps = estimator.parts.head, estimator.parts.feature_steps
     raw: Features = [Lane(column) for column in estimator.feed.columns]
-    steps = estimator.parts.feature_steps
-    try:
-        walk = Walk(False)
-        return walk, *walk.through(steps, raw, estimator.feed(estimator.sample))
-    except NeedsTrialRows:
-        rows = trial_rows(data[list(estimator.feed.columns)])
-        accepted = tried(lambda some: estimator.parts.transformed(estimator.feed(some)), rows)[0]
-        if len(accepted) < len(rows) / 10:
-            raise Opaque("The model has a step that we do not know, and refuses the rows that would test it.") from None
-        walk = Walk(True)
-        return walk, *walk.through(steps, raw, estimator.feed(accepted))
+    if not is_boosted(last):
+        return sklearn_head(last), walk.features(steps, raw, estimator.feed(rows))
+    features, given = walk.through(steps, raw, estimator.feed(rows))
+    head = xgboost_head(last, sparse.issparse(given)) if library_of(last) == "xgboost" else lightgbm_head(last)
+    return head, _coded(last, features, given)
+
+
+def _accepted_trial_rows(estimator: Estimator, data: pd.DataFrame) -> pd.DataFrame:
+    rows = trial_rows(data[list(estimator.feed.columns)])
+    accepted = tried(lambda some: estimator.parts.transformed(estimator.feed(some)), rows)[0]
+    if len(accepted) < len(rows) / 10:
+        raise Opaque("The model has a step that we do not know, and refuses the rows that would test it.")
+    return accepted
 
 
 def _coded(booster: Any, features: Features, given: Any) -> Features:
@@ -150,9 +150,8 @@ def _shape(encode: Encoding, column: Hashable, values: pd.Series) -> Shape:
     return shape
 
 
-def _has_float32(rows: pd.DataFrame, given: Any) -> bool:
-    dtypes = [*rows.dtypes, *(given.dtypes if isinstance(given, pd.DataFrame) else [given.dtype])]
-    return any(str(dtype).lower() in ("float16", "float32") for dtype in dtypes)
+def _has_float32(rows: pd.DataFrame) -> bool:
+    return any(str(dtype).lower() in ("float16", "float32") for dtype in set(rows.dtypes))
 
 
 def _tolerance(form: Linear | Trees, values: np.ndarray, single: bool) -> float:
@@ -171,16 +170,14 @@ def _link(link: Link, parts: Parts) -> Link:
     return link
 
 
-def _checked(estimator: Estimator, link: Link, scores: np.ndarray, tolerance: float) -> Link:
+def _checked(estimator: Estimator, link: Link, structure: Structure, scores: np.ndarray) -> Link:
     """Return as much of `link` as the model bears out on its sample rows."""
+    tolerance, linear = structure.tolerance, isinstance(structure.head, Linear)
     if link.output is None or not _gives(link, scores, tolerance, estimator.sample_outputs):
-        own = None if estimator.labels is None else estimator.sample_scores
-        # Only its probabilities may be other than we think, and a plain decision does not need them.
-        if (
-            own is None
-            or (link.output and estimator.parts.wrappers)
-            or not np.allclose(both_sides(scores), own, 0, tolerance)
-        ):
+        # A linear classifier may make its probabilities in another way than we think, and still decide by its scores.
+        spared = link.output is None or (linear and not estimator.parts.wrappers)
+        own = estimator.sample_scores if spared and estimator.labels is not None else None
+        if own is None or not np.allclose(both_sides(scores), own, 0, tolerance):
             raise Opaque(f"What we read from {estimator.description} does not give its own outputs.")
         link = replace(link, output=None, sharpness=None)
     if estimator.parts.wrappers and link.second is not None:

@@ -102,6 +102,7 @@ def marks_nan(imputer: Any) -> bool:
 
 def _arithmetic(scaler: Any, place: int) -> tuple[tuple[np.ufunc, float], ...]:
     name = kind(scaler)
+    steps: list[tuple[np.ufunc, np.ndarray]]
     if name == "StandardScaler":
         steps = [(np.subtract, scaler.mean_)] * scaler.with_mean + [(np.divide, scaler.scale_)] * scaler.with_std
     elif name == "RobustScaler":

@@ -42,6 +42,12 @@ class Walk:
                 raise Opaque(f"We cannot tell which columns the features of {named(step)} come from.")
         return features, given
 
+    def features(self, steps: Sequence[Any], features: Features, given: Any) -> Features:
+        """Return just the features, which saves running a last ColumnTransformer as well as its branches."""
+        if steps and kind(steps[-1]) == "ColumnTransformer":
+            return self._past(steps[-1], *self.through(steps[:-1], features, given), None)
+        return self.through(steps, features, given)[0]
+
     def _past(self, step: Any, features: Features, given: Any, made: Any) -> Features:
         name = kind(step)
         if name == "ColumnTransformer":
@@ -71,7 +77,7 @@ class Walk:
         return self._unknown(step, lanes, given, made)
 
     def _branch(self, joiner: Any, label: str, transformer: Any, features: Features, given: Any) -> Features:
-        features = self.through(flattened(transformer), features, given)[0]
+        features = self.features(flattened(transformer), features, given)
         if (weight := (joiner.transformer_weights or {}).get(label)) is None:
             return features
         return [

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from elsewise.tables.boosters import BareBooster, booster_of
 from elsewise.tables.heads import Head, by_score, joined, last_rounding_to
@@ -25,8 +24,8 @@ def xgboost_head(model: Any, sparse_input: bool) -> Head:
     blank = np.full((1, width), np.nan)
     form: Linear | Trees
     if b"left_children" in dump:
-        # The estimators stop at their best round, and a bare Booster does not.
-        rounds = getattr(model, "best_iteration", booster.num_boosted_rounds() - 1) + 1
+        best = getattr(model, "best_iteration", None)
+        rounds = booster.num_boosted_rounds() if best is None else best + 1
         start = booster.inplace_predict(blank, (0, rounds), "margin", validate_features=False).ravel()
         form = _trees(dump, rounds / booster.num_boosted_rounds(), len(start))
         # Measured, since what base_score means depends on the objective and the version.
@@ -112,7 +111,12 @@ def _without_pruned(trees: Trees) -> Trees:
 def _curve(objective: str) -> Curve:
     if objective == "binary:hinge":
         return _step
-    return expit if objective.endswith(":logistic") else np.exp if objective in _EXPONENTIAL else same
+    return _logistic if objective.endswith(":logistic") else np.exp if objective in _EXPONENTIAL else same
+
+
+def _logistic(scores: np.ndarray) -> np.ndarray:
+    """In float32, whose steps are coarse near a probability of 1."""
+    return 1 / (1 + np.exp(-scores.astype(np.float32)))
 
 
 def _step(scores: np.ndarray) -> np.ndarray:
