@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
@@ -34,10 +35,15 @@ def attribution_by(method):
     return lambda net, _images: ew.Attribution(net, method, **zoo.QUICK.get(method, {})).explain
 
 
+def concepts_of(net, images):
+    return ew.TCAV(net).fit({"class 0": images[12:45:3]}, random=images[45:]).explain
+
+
 @dataclass(frozen=True)
 class Explainer:
     prepare: Callable  # (net, images) -> a function (images, target) -> answer
     succeeds: bool = True  # It is given long enough to reach its targets.
+    result: Callable = lambda answer: answer.maps
 
 
 EXPLAINERS = {
@@ -45,6 +51,7 @@ EXPLAINERS = {
     "paper": Explainer(maps_with(ew.Recipe(**vars(ew.RECIPES["paper"]) | {"batch": 8}), 2), succeeds=False),
 }
 EVERY = EXPLAINERS | {method: Explainer(attribution_by(method)) for method in METHODS}
+EVERY["concepts"] = Explainer(concepts_of, result=lambda answer: answer.sensitivities)
 pytestmark = pytest.mark.filterwarnings("ignore:For .* map is zero everywhere")
 
 
@@ -187,6 +194,38 @@ def test_attributions_are_true_of_the_users_own_network(method, name):
     assert (explain(case.images[:1], 1).maps - answer.maps[:1]).norm() <= 1e-3 * answer.maps.norm()
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_concepts_are_true_of_the_users_own_network(name):
+    case = case_of(name)
+    explain = concepts_of(case.net, case.images)
+    answer, tcav = explain(case.images[:3], 1), explain.__self__
+    for column, layer in enumerate(answer.fitted.layers):
+        far, calls = torch.zeros(3, requires_grad=True), count()
+        step = torch.einsum("n,...->n...", far, tcav.vector("class 0", layer.name))
+
+        def moved(_module, _inputs, output, calls=calls, layer=layer, step=step):
+            return output + step if next(calls) == layer.call else None
+
+        with case.net.get_submodule(layer.module).register_forward_hook(moved):
+            logits = case.logits(torch.as_tensor(case.images[:3]).clone())
+        (slopes,) = torch.autograd.grad(logits[:, 1].sum(), far)
+        torch.testing.assert_close(answer.sensitivities[:, 0, column], slopes, atol=1e-5, rtol=1e-3)
+        assert slopes.all()
+    torch.testing.assert_close(
+        explain(case.images[:1], 1).sensitivities, answer.sensitivities[:1], atol=1e-5, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_concepts_in_other_precisions(dtype):
+    net, images = base().net, base().images
+    usual, other = (
+        concepts_of(copy.deepcopy(net).to(d), images.to(d))(images[:3].to(d), 1).sensitivities
+        for d in (torch.float, dtype)
+    )
+    assert (other - usual).norm() <= (1e-3 if dtype == torch.float64 else 0.3) * usual.norm()
+
+
 @pytest.mark.parametrize(
     ("name", "to_counts"), [("plain", lambda x: x * 255), ("normalised", lambda x: (x * 0.2 + 0.3) * 255)]
 )
@@ -252,7 +291,7 @@ def test_network_data_and_global_state_are_left_as_they_were(any_explainer, endi
 def test_a_network_left_in_training_mode_gives_the_same_answers(any_explainer):
     net, images = base().net, base().images
     answers = [any_explainer.prepare(each, images)(images[:6], 1) for each in (net, copy.deepcopy(net).train())]
-    assert torch.equal(answers[0].maps, answers[1].maps)
+    assert torch.equal(*map(any_explainer.result, answers))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])
@@ -261,7 +300,7 @@ def test_the_callers_mode_changes_nothing(any_explainer, mode):
     usual = any_explainer.prepare(net, images)(images[:6], 1)
     with mode():
         answer = any_explainer.prepare(net, images.clone())(images[:6].clone(), 1)
-    assert torch.equal(answer.maps, usual.maps)
+    assert torch.equal(any_explainer.result(answer), any_explainer.result(usual))
 
 
 @pytest.mark.parametrize("squash", [lambda logit: logit, torch.sigmoid])

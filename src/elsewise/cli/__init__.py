@@ -9,8 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from elsewise.cli import (
+    actions,
     attribute,
+    audit,
     check,
+    concepts,
     demo,
     inspect,
     maps_evaluate,
@@ -20,6 +23,8 @@ from elsewise.cli import (
     mri_restore,
     mri_split,
     mri_train,
+    recourse,
+    swap,
 )
 from elsewise.core.errors import InputError
 from elsewise.core.version import VERSION
@@ -38,7 +43,12 @@ mri.command("restore")(mri_restore.restore)
 mri.command("split")(mri_split.split)
 mri.command("train")(mri_train.train)
 app.add_typer(mri, name="mri")
+app.command("actions")(actions.actions)
+app.command("recourse")(recourse.recourse)
+app.command("audit")(audit.audit)
 app.command("attribute")(attribute.attribute)
+app.command("concepts")(concepts.concepts)
+app.command("swap")(swap.swap)
 app.command("check")(check.check)
 app.command("inspect")(inspect.inspect)
 app.command("demo")(demo.demo)

@@ -26,6 +26,7 @@ class ConceptAnswer:
     names: list[str]
     target: Tensor
     predicted: Tensor
+    count: int  # Of the inputs.
     alpha: float
     notes: list[str]
     fitted: Fitted
@@ -43,16 +44,19 @@ class ConceptAnswer:
     @property
     def by_input(self) -> pd.DataFrame:
         """The tensors as a table, with a row for each input, class, concept and layer."""
-        row, concept, layer = np.indices(self.sensitivities.shape).reshape(3, -1)
+        return self.some_inputs(slice(None))
+
+    def some_inputs(self, rows: slice) -> pd.DataFrame:
+        row, concept, layer = np.indices(self.sensitivities[rows].shape).reshape(3, -1)
         return pd.DataFrame(
             {
-                "input": np.array(self.names, object)[row],
-                "target": self.target.numpy()[row],
-                "predicted": self.predicted.numpy()[row],
+                "input": np.array(self.names[rows], object)[row],
+                "target": self.target[rows].numpy()[row],
+                "predicted": self.predicted[rows].numpy()[row],
                 "concept": np.array(self.concepts, object)[concept],
                 "layer": np.array(self.layers, object)[layer],
-                "sensitivity": self.sensitivities.flatten().numpy(),
-                "likeness": self.likeness.flatten().numpy(),
+                "sensitivity": self.sensitivities[rows].flatten().numpy(),
+                "likeness": self.likeness[rows].flatten().numpy(),
             }
         )
 

@@ -70,6 +70,7 @@ def answer(
         names=[images.name(row) for row in range(len(images)) for _ in range(targets.each)],
         target=target.flatten(),
         predicted=predicted.repeat_interleave(targets.each),
+        count=len(images),
         alpha=alpha,
         notes=[*fitted.notes, *_doubts(reused, unsound, true_logits), *_weaknesses(fitted, table, alpha)],
         fitted=fitted,

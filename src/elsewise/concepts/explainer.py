@@ -4,7 +4,6 @@ import copy
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -26,7 +25,6 @@ from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat
 from elsewise.files.spool import Spool
 from elsewise.nets.classifier import Classifier, as_classifier
-from elsewise.nets.examination import examined
 from elsewise.nets.freezing import private_state, uncompiled
 from elsewise.nets.network import Network, running
 
@@ -104,18 +102,12 @@ class TCAV:
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
         plan, seed = fitting.Plan.of(concepts, random, against), int(seed)
-        # Taps are grids, but a concept may be looked for in any layer, so the names are looked up later.
-        classifier = replace(self.classifier, layers=None)
+        recipe = fitting.Recipe(self._layers, self.method, self.pooling, seed)
         with private_state(seed), uncompiled():
-            sets = open_sets(plan.sources, classifier, PictureFormat.of(size, channels), context, seed)
-            arranged, first = fitting.arranged(plan, sets), next(iter(sets.values()))
-            with examined(classifier, first.images, first.context, self._wanted_device) as network:
-                self._fitted = fitting.fit(
-                    network, sets, *arranged,
-                    layer_names=self._layers, method=self.method, pooling=self.pooling, seed=seed,
-                    progress=Progress(progress),
-                )  # fmt: skip
-        self._device = network.device
+            sets = open_sets(plan.sources, self.classifier, PictureFormat.of(size, channels), context, seed)
+            self._fitted, self._device = fitting.fit(
+                self.classifier, self._wanted_device, sets, plan, recipe, Progress(progress)
+            )
         _warn(self.fitted.notes)
         return self
 
@@ -138,8 +130,7 @@ class TCAV:
             alpha: The chance that any concept which means nothing is called significant anywhere in the table.
             context: The network's further inputs, one row for each image; or the names of a manifest's columns.
         """
-        if not (isinstance(alpha, Real) and LEAST_ALPHA <= float(alpha) < 1):
-            raise InputError(f"alpha is {alpha!r}. Give a probability from {LEAST_ALPHA:g} up, such as 0.05.")
+        check_alpha(alpha)
         fitted, device = self.fitted, self._device
         assert device is not None
         with private_state(), uncompiled():
@@ -186,6 +177,11 @@ def load(folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.d
     if missing := set(modules).difference(name for name, _ in tcav.classifier.net.named_modules()):
         raise InputError(f"{folder} was fitted at the layer {min(missing)!r}, and none is called so now. Fit again.")
     return tcav
+
+
+def check_alpha(alpha: float) -> None:
+    if not (isinstance(alpha, Real) and LEAST_ALPHA <= float(alpha) < 1):
+        raise InputError(f"alpha is {alpha!r}. Give a probability from {LEAST_ALPHA:g} up, such as 0.05.")
 
 
 def _warn(notes: Iterable[str]) -> None:

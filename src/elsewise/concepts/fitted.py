@@ -61,8 +61,8 @@ class Fitted(Fit):
     centres: tuple[Tensor, ...]
     digests: Tensor
     notes: tuple[str, ...]
-    # For each concept, a layer and some of the fit's images by a title. They are never stored.
-    galleries: dict[str, tuple[str, dict[str, Row]]] = field(default_factory=dict)
+    # For each concept, some of the fit's images by a title, ranked at its clearest layer. They are never stored.
+    galleries: dict[str, dict[str, Row]] = field(default_factory=dict)
 
     @cached_property
     def vectors(self) -> list[list[Vector]]:
@@ -83,6 +83,11 @@ class Fitted(Fit):
         known = {concept.name: concept.rows[: concept.examples] for concept in self.concepts}
         chosen = {name: known[one_of(name, list(known), "concept")] for name in names or known}
         return replace(self, concepts=among_themselves(chosen), galleries={})
+
+
+def clearest_layer(vectors: Sequence[Vector]) -> int:
+    """Return the place of the deepest of the layers that tell a concept best."""
+    return max(range(len(vectors)), key=lambda place: (vectors[place].accuracy, place))
 
 
 def among_themselves(examples: dict[str, np.ndarray]) -> tuple[Concept, ...]:

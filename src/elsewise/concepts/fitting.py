@@ -1,19 +1,18 @@
 """A fit: pass each distinct image through the network once, and keep its features."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.concepts.fitted import Concept, Fitted, among_themselves
+from elsewise.concepts.fitted import Concept, Fitted, among_themselves, clearest_layer
 from elsewise.concepts.layers import Layer, Pooling, choose_layers
 from elsewise.concepts.passes import Pass, batch_size
-from elsewise.concepts.sets import RANDOM, ImageSet, check_apart, counter_name, subfolders
+from elsewise.concepts.sets import RANDOM, ImageSet, check_apart, counter_name, in_folder
 from elsewise.concepts.thumbnails import Row, Thumbnails
 from elsewise.concepts.vectors import Method
 from elsewise.core.errors import InputError, listing
@@ -22,10 +21,11 @@ from elsewise.core.progress import Progress
 from elsewise.files.cohorts import Cohort
 from elsewise.files.fits import blank_context, loader_sample
 from elsewise.files.images import FileImages
-from elsewise.nets.classifier import Normalise
+from elsewise.nets.classifier import Classifier, Normalise
 from elsewise.nets.context import Context
-from elsewise.nets.fingerprint import fingerprint
-from elsewise.nets.network import Network
+from elsewise.nets.examination import glanced, needs_pairs
+from elsewise.nets.fingerprint import fingerprint, weights_digest
+from elsewise.nets.network import Network, running
 from elsewise.nets.values import Values
 
 
@@ -39,11 +39,7 @@ class Plan:
     @classmethod
     def of(cls, concepts: Any, random: Any, against: Mapping[str, Any] | None) -> "Plan":
         if isinstance(concepts, str | os.PathLike):
-            concepts = subfolders(concepts)
-            inside = concepts.pop(RANDOM, None)
-            random = inside if random is None else random
-            if isinstance(random, str | os.PathLike):
-                concepts = {name: path for name, path in concepts.items() if not same_place(path, random)}
+            concepts, random = in_folder(concepts, random)
         if not isinstance(concepts, Mapping) or not concepts or not all(isinstance(n, str) and n for n in concepts):
             raise InputError("No concepts were named. Give a dict such as {'striped': images}, or a folder of folders.")
         against = {} if against is None else against
@@ -61,11 +57,15 @@ class Plan:
         return cls(others | dict(concepts), counters)
 
 
-def same_place(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
-    return Path(one).expanduser().resolve() == Path(other).expanduser().resolve()
+@dataclass(frozen=True)
+class Recipe:
+    layers: Sequence[str] | None
+    method: Method
+    pooling: Pooling
+    seed: int
 
 
-def arranged(plan: Plan, sets: dict[str, ImageSet]) -> tuple[tuple[Concept, ...], dict[int, int]]:
+def _arranged(plan: Plan, sets: dict[str, ImageSet]) -> tuple[tuple[Concept, ...], dict[int, int]]:
     """Return the concepts, and the row of features that each distinct image will get, by its digest."""
     places: dict[int, int] = {}
     rows = {name: np.array([places.setdefault(d, len(places)) for d in each.digests]) for name, each in sets.items()}
@@ -79,59 +79,61 @@ def arranged(plan: Plan, sets: dict[str, ImageSet]) -> tuple[tuple[Concept, ...]
 
 
 def fit(
-    network: Network,
+    classifier: Classifier,
+    device: str | torch.device | None,
     sets: dict[str, ImageSet],
-    concepts: tuple[Concept, ...],
-    places: dict[int, int],
-    *,
-    layer_names: Any,
-    method: Method,
-    pooling: Pooling,
-    seed: int,
+    plan: Plan,
+    recipe: Recipe,
     progress: Progress,
-) -> Fitted:
-    classifier, first = network.classifier, next(iter(sets.values()))
-    pair = first.rows[:2]
-    layers = choose_layers(network, first.images.read(pair), first.context[pair], layer_names, pooling)
-    if (size := len(places) * sum(layer.width for layer in layers)) > MOST_CONCEPT_FEATURES:
-        raise InputError(
-            f"{len(places):,} images at these layers have {size:,} features, past the limit of "
-            f"{MOST_CONCEPT_FEATURES:,}. Fit fewer concepts at a time, name fewer layers, or pool more (--pooling)."
-        )
-    features = _features(network, layers, sets, places, progress)
+) -> tuple[Fitted, torch.device]:
+    (concepts, places), first = _arranged(plan, sets), next(iter(sets.values()))
+    pair, context = first.images.read(first.rows[[0, -1]]), first.context[first.rows[[0, -1]]]
+    values = Values((min(each.low for each in sets.values()),), (max(each.high for each in sets.values()),), None)
+    blank = blank_context(Context.joined([each.context for each in sets.values()]))
+    network, _ = glanced(classifier, first.images, pair, first.context, device)
+    weights = weights_digest(classifier.net)  # Before it runs, since some networks then write to their buffers.
+    with running(classifier, network.device):
+        anatomy = replace(network.anatomy, needs_pairs=needs_pairs(network.runner, pair, context))
+        network = Network(classifier, anatomy, network.device)
+        layers = choose_layers(network, pair, context, recipe.layers, recipe.pooling)
+        mark = replace(fingerprint(network, values, blank), weights=weights)
+        features = _features(network, layers, sets, places, progress)
     centres = tuple(each.mean(0) for each in features)
     for each, centre in zip(features, centres):
         each -= centre  # No vector depends on it, and float32 products lose less without it.
-    values = Values((min(each.low for each in sets.values()),), (max(each.high for each in sets.values()),), None)
-    blank = blank_context(Context.joined([each.context for each in sets.values()]))
     files = [each.source for each in sets.values() if isinstance(each.source, FileImages)]
     cohort = Cohort.of(files[0] if files else first.source, bool(files) and classifier.load is not None)
     fitted = Fitted(
-        method,
-        pooling,
-        seed,
-        layers,
-        concepts,
-        features,
-        centres,
-        torch.tensor(list(places)),
-        tuple(note for each in sets.values() for note in each.notes),
-        anatomy=network.anatomy,
+        method=recipe.method,
+        pooling=recipe.pooling,
+        seed=recipe.seed,
+        layers=layers,
+        concepts=concepts,
+        features=features,
+        centres=centres,
+        digests=torch.tensor(list(places)),
+        notes=tuple(note for each in sets.values() for note in each.notes),
+        anatomy=anatomy,
         values=values,
-        fingerprint=fingerprint(network, values, blank),
+        fingerprint=mark,
         blank_context=blank,
         pictures=next((each.format for each in files if each.format), None),
         loader=loader_sample(classifier) if files else None,
         normalise=classifier.preprocess if isinstance(classifier.preprocess, Normalise) else None,
         cohort=replace(cohort, subjects=frozenset(), files=frozenset()),
     )
-    fitted.galleries.update(_galleries(fitted, sets))
-    return fitted
+    fitted.galleries.update(_galleries(fitted, sets, plan))
+    return fitted, network.device
 
 
 def _features(
     network: Network, layers: tuple[Layer, ...], sets: dict[str, ImageSet], places: dict[int, int], progress: Progress
 ) -> tuple[Tensor, ...]:
+    if (size := len(places) * sum(layer.width for layer in layers)) > MOST_CONCEPT_FEATURES:
+        raise InputError(
+            f"{len(places):,} images at these layers have {size:,} features, past the limit of "
+            f"{MOST_CONCEPT_FEATURES:,}. Fit fewer concepts at a time, name fewer layers, or pool more (--pooling)."
+        )
     features, done = tuple(torch.empty(len(places), layer.width) for layer in layers), 0
     with progress.task("Learning concepts") as show:
         for each in sets.values():
@@ -148,17 +150,13 @@ def _features(
     return features
 
 
-def _galleries(fitted: Fitted, sets: dict[str, ImageSet]) -> dict[str, tuple[str, dict[str, Row]]]:
-    """Return each concept's telling images, at the deepest of the layers that tell it best."""
+def _galleries(fitted: Fitted, sets: dict[str, ImageSet], plan: Plan) -> dict[str, dict[str, Row]]:
     thumbnails, galleries = {name: Thumbnails(each.images) for name, each in sets.items()}, {}
     for concept, vectors in zip(fitted.concepts, fitted.vectors):
-        best = max(range(len(vectors)), key=lambda place: (vectors[place].accuracy, place))
-        own, others = vectors[best].held_out.split([concept.examples, concept.others])
-        rows = dict(
-            zip(("Clearest examples", "Least clear"), thumbnails[concept.name].ends(sets[concept.name].rows, own))
-        )
-        if concept.against in sets and concept.against not in {each.name for each in fitted.concepts}:
-            ends = thumbnails[concept.against].ends(sets[concept.against].rows, others)
-            rows |= dict(zip(("Counter-examples most like it", "Least like it"), ends))
-        galleries[concept.name] = fitted.layers[best].name, rows
+        own, others = vectors[clearest_layer(vectors)].held_out.split([concept.examples, concept.others])
+        rows = thumbnails[concept.name].ends(sets[concept.name].rows, own)
+        galleries[concept.name] = dict(zip(("Examples most like it", "Examples least like it"), rows))
+        if counter := plan.counters[concept.name]:
+            rows = thumbnails[counter].ends(sets[counter].rows, others)
+            galleries[concept.name] |= zip(("Counter-examples most like it", "Counter-examples least like it"), rows)
     return galleries

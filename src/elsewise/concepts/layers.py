@@ -2,23 +2,26 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
 
 from elsewise.core.errors import InputError, listing
 from elsewise.nets.context import Context
-from elsewise.nets.discovery import ancestors, possible_taps
+from elsewise.nets.discovery import ancestors, possible_taps, spread_taps
 from elsewise.nets.network import Network
 from elsewise.nets.taps import Tap, listening
 
 Pooling = Literal["auto", "none", "global"]
 POOLINGS: tuple[Pooling, ...] = get_args(Pooling)
 MOST_FEATURES = 2**13  # Of a layer's grid, under "auto".
+MOST_FOUND = 4  # The deepest layers. Each further test costs power, and the first layers know few concepts.
 Place = tuple[str, int]  # A module's name, and the number of its call.
+Shapes = dict[Place, tuple[int, ...]]  # In the order of running.
 
 
 @dataclass(frozen=True)
@@ -76,18 +79,22 @@ class Layer:
 def choose_layers(
     network: Network, pair: Tensor, context: Context, names: Sequence[str] | None, pooling: Pooling
 ) -> tuple[Layer, ...]:
-    """Return the layers named, or else the network's taps. `pair` holds two real images."""
-    shapes = _output_shapes(network, pair, context)
+    """Return the layers named, or else some that span the network. `pair` holds two real images."""
+    net, same = network.classifier.net, context[[0, 0]]
+    shapes, is_gate = _outputs(network, pair, context)
     vectors = [place for place, shape in shapes.items() if shape[:1] == (2,)]
-    taps = network.anatomy.taps
-    if names is not None:
-        net, same = network.classifier.net, context[[0, 0]]
-        taps = tuple(possible_taps(net, lambda probe: network.scores(probe, same), pair[0]))
-    grids = {(tap.module, tap.call): tap for tap in taps}
+    taps = possible_taps(net, lambda probe: network.scores(probe, same), pair[0])
+    grids = {place: tap for tap in taps if (place := (tap.module, tap.call)) in shapes}
     if names is not None:
         places = [_named(name, [*vectors, *grids]) for name in dict.fromkeys(names)]
     else:
-        places = list(grids) or _hidden(vectors, shapes, network.reading.outputs)
+        # Inside a residual branch a layer sees only part of what decides, so it serves only for want of a better.
+        gates = {tap for place, tap in grids.items() if is_gate(place)}
+        gated = {tap.grid for tap in gates}
+        candidates = [tap for tap in grids.values() if tap in gates or tap.grid not in gated]
+        spread = spread_taps(net, candidates, pair.shape[2:])
+        places = [(tap.module, tap.call) for tap in spread] or _hidden(vectors, shapes, network.reading.outputs)
+        places = places[-MOST_FOUND:]
     if not places:
         raise InputError(
             "There is no inner layer to look for concepts in. Name one with layers= (--layers), and give the network "
@@ -103,24 +110,27 @@ def choose_layers(
     return tuple(layers)
 
 
-def _output_shapes(network: Network, pair: Tensor, context: Context) -> dict[Place, tuple[int, ...]]:
-    """Return the shape of each output that the scores depend on, in the order of running."""
+def _outputs(network: Network, pair: Tensor, context: Context) -> tuple[Shapes, Callable[[Place], bool]]:
+    """Return the shape of each output that the scores depend on, and a test of whether all ways to them pass it."""
     net, heard = network.classifier.net, {}
 
-    def note(name: str, call: int, output: Tensor) -> None:
+    def note(name: str, call: int, output: Tensor) -> Tensor:
+        output = output.clone()  # In-place work on a view would cut the view out of autograd's graph.
         heard[name, call] = tuple(output.shape), output.grad_fn
+        return output
 
     with torch.enable_grad(), listening(net, [name for name, _ in net.named_modules() if name], note):
-        scores = network.scores(pair.clone().requires_grad_(), context)
+        scores = network.scores(probe := pair.clone().requires_grad_(), context)
     # A concept's batches would then differ from random ones whatever they showed.
     tolerance = max(1e-3, 8 * torch.finfo(network.runner.dtype).eps) * float(scores.detach().nan_to_num(0, 0, 0).norm())
     if not torch.allclose(network.scores(pair[[0, 0]], context[[0, 0]])[0], scores[0], 0, tolerance):
         raise InputError(
-            "An image's scores depend on the other images of its batch, even in evaluation mode. Give the network's "
-            "batch norms running statistics, and take any other statistics of each image alone."
+            "An image's scores are random, or depend on the other images of its batch, even in evaluation mode. Make "
+            "any randomness depend on self.training, and take any statistics of each image rather than of the batch."
         )
-    reached = ancestors(scores)
-    return {place: shape for place, (shape, node) in heard.items() if node in reached}
+    reached, start = ancestors(scores), get_gradient_edge(probe).node
+    shapes = {place: shape for place, (shape, node) in heard.items() if node in reached}
+    return shapes, lambda place: start not in ancestors(scores, without=heard[place][1])
 
 
 def _named(name: str, places: list[Place]) -> Place:
@@ -132,10 +142,10 @@ def _named(name: str, places: list[Place]) -> Place:
     )
 
 
-def _hidden(places: list[Place], shapes: dict[Place, tuple[int, ...]], outputs: int) -> list[Place]:
-    """Return the last output of each of the last three widths, for a network with no grids."""
+def _hidden(places: list[Place], shapes: Shapes, outputs: int) -> list[Place]:
+    """Return the last output of each width, for a network with no grids."""
     by_width = {math.prod(shapes[place][1:]): place for place in places}
-    return sorted((place for width, place in by_width.items() if width != outputs), key=places.index)[-3:]
+    return sorted((place for width, place in by_width.items() if width != outputs), key=places.index)
 
 
 def _cells(tap: Tap, pooling: Pooling) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,21 +48,28 @@ class ImageSet:
     notes: list[str]
 
 
-def subfolders(folder: str | os.PathLike[str]) -> dict[str, Path]:
-    """Return the subfolders by name, without hidden ones and our own results."""
+def in_folder(folder: str | os.PathLike[str], random: Any, others: Sequence[str] = ()) -> tuple[dict[str, Any], Any]:
+    """Return the concepts that a folder's subfolders hold, and the random images: those given, or its `random`.
+
+    Hidden folders and our own results are no concepts, and neither are the paths `others`.
+    """
     folder = Path(folder).expanduser()
-    inside = sorted(folder.iterdir()) if folder.is_dir() else []
+    inside = {path.name: path for path in sorted(folder.iterdir()) if path.is_dir()} if folder.is_dir() else {}
+    random = inside.get(RANDOM) if random is None else random
+    taken = {Path(path).expanduser().resolve() for path in (random, *others) if isinstance(path, str | os.PathLike)}
     found = {
-        path.name: path
-        for path in inside
-        if path.is_dir() and not path.name.startswith((".", "__")) and not (path / INVENTORY).exists()
+        name: path
+        for name, path in inside.items()
+        if not (
+            name == RANDOM or name.startswith((".", "__")) or path.resolve() in taken or (path / INVENTORY).exists()
+        )
     }
     if not found:
         raise InputError(
             f"{folder} is not a folder with a subfolder for each concept. Put each concept's images in one, or name "
             "them one by one: --concept striped=stripes/, or {'striped': 'stripes/'} in Python."
         )
-    return found
+    return found, random
 
 
 def open_sets(

@@ -23,11 +23,11 @@ def captioned(digits: Tensor, captions: Tensor) -> Tensor:
     return torch.cat([digits, _strips()[captions, None]], 2)
 
 
-def with_rules(images: Tensor) -> Tensor:
+def with_lines(images: Tensor) -> Tensor:
     """Return images with a line down each side, which says nothing of their class."""
-    ruled = images.clone()
-    ruled[..., :SIDE, [1, -2]] = 1
-    return ruled
+    lined = images.clone()
+    lined[..., :SIDE, [1, -2]] = 1
+    return lined
 
 
 def build() -> nn.Module:
@@ -42,13 +42,13 @@ def build() -> nn.Module:
 
 
 def train(digits: Tensor, labels: Tensor, noise: float, steps: int, seed: int = 0) -> nn.Module:
-    """Train on captions of which the share `noise` are drawn at random. Half of the images have rules."""
+    """Train on captions of which the share `noise` are drawn at random. Half of the images have lines."""
 
     def draw() -> tuple[Tensor, Tensor]:
         rows = torch.randint(len(digits), (64,))
         said = torch.where(torch.rand(64) < noise, torch.randint(len(NAMES), (64,)), labels[rows])
         images = captioned(digits[rows], said)
-        return torch.cat([with_rules(images[:32]), images[32:]]), labels[rows]
+        return torch.cat([with_lines(images[:32]), images[32:]]), labels[rows]
 
     return train_on_batches(build, draw, steps, seed)
 
@@ -58,19 +58,19 @@ def concept_sets(
 ) -> tuple[dict[str, Tensor], Tensor, Tensor]:
     """Return three concepts for the class `number`, random images, and inputs of that class. No digit is used twice.
 
-    `picture` is that digit under any caption, `caption` its name under any digit, and `rules` any image with rules.
+    `picture` is that digit under any caption, `caption` its name under any digit, and `lines` any image with lines.
     """
     random = torch.Generator().manual_seed(seed)
     order, said = (
         torch.randperm(len(digits), generator=random),
         torch.randint(len(NAMES), (len(digits),), generator=random),
     )
-    named, ruled, plain, rest = order.tensor_split([examples, 2 * examples, 2 * examples + others])
+    named, lined, plain, rest = order.tensor_split([examples, 2 * examples, 2 * examples + others])
     pictured, inputs = rest[labels[rest] == number].tensor_split([examples])
     concepts = {
         "picture": captioned(digits[pictured], said[pictured]),
         "caption": captioned(digits[named], torch.full((examples,), number)),
-        "rules": with_rules(captioned(digits[ruled], said[ruled])),
+        "lines": with_lines(captioned(digits[lined], said[lined])),
     }
     return concepts, captioned(digits[plain], said[plain]), captioned(digits[inputs], labels[inputs])
 

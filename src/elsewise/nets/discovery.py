@@ -33,10 +33,15 @@ def find_taps(
 
     `run` takes a batch to its scores, and `image` is one real input with channels first.
     """
-    modules = dict(net.named_modules())
-    candidates, size = possible_taps(net, run, image), tuple(image.shape[1:])
+    candidates = possible_taps(net, run, image)
     if layers is not None:
         return tuple(_named(layer, candidates) for layer in dict.fromkeys(layers))
+    return spread_taps(net, candidates, tuple(image.shape[1:]))
+
+
+def spread_taps(net: nn.Module, candidates: Sequence[Tap], size: Grid) -> tuple[Tap, ...]:
+    """Return the last of the candidates at each resolution, for images of `size`."""
+    modules = dict(net.named_modules())
     levels: dict[int, list[Tap]] = defaultdict(list)
     for tap in candidates:
         levels[round(math.log2(math.prod(size) / math.prod(tap.grid)) / len(size))].append(tap)
@@ -53,11 +58,11 @@ def possible_taps(net: nn.Module, run: Callable[[Tensor], Tensor], image: Tensor
     return _as_taps(*_listen(net, run, image))
 
 
-def ancestors(scores: Tensor) -> set[Any]:
-    """Return the nodes of autograd's graph that `scores` depend on."""
+def ancestors(scores: Tensor, without: Any = None) -> set[Any]:
+    """Return the nodes of autograd's graph that `scores` depend on, by ways that avoid the node `without`."""
     waiting, reached = [scores.grad_fn], set()
     while waiting:
-        if (node := waiting.pop()) is not None and node not in reached:
+        if (node := waiting.pop()) is not None and node is not without and node not in reached:
             reached.add(node)
             waiting += [earlier for earlier, _ in node.next_functions]
     return reached

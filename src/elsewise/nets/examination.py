@@ -82,13 +82,17 @@ def _anatomy(runner: Runner, images: Images, rows: np.ndarray, batch: Tensor, co
     reading = _read_outputs(runner, _traced_scores(runner, batch, further), batch, further)
     same_context = context[rows[[0, 0]]]
     taps = find_taps(classifier.net, lambda probe: runner.scores(probe, same_context), batch[0], classifier.layers)
+    pairs = needs_pairs(runner, batch, further)
+    return Anatomy(runner.layout, reading, taps, *names_of(classifier, reading), context.shapes, pairs)
+
+
+def needs_pairs(runner: Runner, batch: Tensor, context: Context) -> bool:
+    """Say whether the network fails on a batch of one."""
     try:
-        runner.scores(batch[:1], further[:1])
+        runner.scores(batch[:1], context[:1])
     except Exception:
-        needs_pairs = True
-    else:
-        needs_pairs = False
-    return Anatomy(runner.layout, reading, taps, *names_of(classifier, reading), context.shapes, needs_pairs)
+        return True
+    return False
 
 
 def accepts(classifier: Classifier, batch: Tensor) -> bool:

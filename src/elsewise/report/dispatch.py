@@ -18,6 +18,7 @@ _WRITERS = {
     "MapAnswer": "results",
     "Plans": "plans",
     "RegionTables": "regions",
+    "SwapAnswer": "swap_pages",
 }
 
 

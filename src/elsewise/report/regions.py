@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from elsewise.files.tables import as_text
 from elsewise.maps.regional_answer import RegionTables
+from elsewise.report.folders import csv_bytes
 from elsewise.report.rendering import render, write_summary_and_page
 
 
 def write_tables(tables: RegionTables, folder: Path) -> None:
     for name, table in (("regions.csv", tables.subjects), ("regions_group.csv", tables.group)):
-        texts = [column for column in table if table[column].dtype.kind == "O"]
-        safe = table.assign(**{column: table[column].map(as_text) for column in texts})
-        safe.to_csv(folder / name, index=False, float_format="%.6g")
+        (folder / name).write_bytes(csv_bytes(table))
 
 
 def write_results(tables: RegionTables, folder: Path) -> None:
