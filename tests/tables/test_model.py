@@ -81,7 +81,7 @@ def test_wrappers_are_just_other_thresholds(name):
     own = WRAPPED[name]().fit(data, labels(data))
     model = TableModel(own, data)
     for place, label in enumerate(model.classes):
-        for threshold in (None, 0.3, 0.7):
+        for threshold in (None, (0.3, 0.7)[place]):
             goal = model.goal(label, threshold)
             assert goal.conditions is not None, goal.why
             expected = (

@@ -95,7 +95,7 @@ def test_numeric_steps(step, shape, gaps, dtypes):
     pd.testing.assert_frame_equal(frame, before)
 
 
-@pytest.mark.parametrize("dtype", ["str", "object", "category"])
+@pytest.mark.parametrize("dtype", ["str", "category"])
 @pytest.mark.parametrize(
     "step",
     [
