@@ -43,10 +43,10 @@ class Cases:
             high[:, place] = lever.high if lever.rises else np.fmin(lever.high, lever.rounded_down(codes))
             held[:, place] = lever.held(codes)
         stays = held | (low > high) | np.array([not lever.moves for lever in space.levers], bool)
-        # A formula cannot be worked out from a missing or a special cell, so nothing that feeds it may change.
+        # Where a formula has a value although a source is missing or special, we cannot tell how it would follow.
         stuck = np.zeros(own.shape, bool)
         for formula in reversed(space.formulas):
-            lacking = held[:, formula.sources].any(1) & (formula.program is not None)
+            lacking = held[:, formula.sources].any(1) & ~held[:, formula.column] & (formula.program is not None)
             stuck[:, formula.sources] |= (lacking | stuck[:, formula.column])[:, None]
         return cls(space, rows, own, low, high).freezing(stays | stuck)
 
@@ -62,6 +62,11 @@ class Cases:
         steps = [float(lever.step) for lever in self.space.levers]
         return replace(self, low=np.where(mask, steps, self.low), high=np.where(mask, 0.0, self.high))
 
+    def lacking(self, formula: Formula) -> np.ndarray:
+        """Return the cases whose derived cell stays, since it is missing or special because one of its sources is."""
+        held = [self.space.levers[place].held(self.own[:, place]) for place in (formula.column, *formula.sources)]
+        return held[0] & np.any(held[1:], axis=0)
+
     def changed(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return _differ(self.own[owners], codes)
 
@@ -73,7 +78,7 @@ class Cases:
             for link in self.space.links:
                 codes[:, link.column] = link.follow(own, codes)
             for formula in self.space.formulas:
-                codes[:, formula.column] = _recomputed(formula, own, codes)[0]
+                codes[:, formula.column] = _recomputed(formula, own, codes, self.lacking(formula)[owners])[0]
         return codes
 
     def allows(self, owners: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -89,7 +94,7 @@ class Cases:
                 within = (self.low[case, place] <= new) & (new <= self.high[case, place])
                 allowed[moved] &= within & (lever.at(lever.multiples(new)) == new) & ~np.isin(new, lever.barred)
         for formula in self.space.formulas:
-            due, touched = _recomputed(formula, own, codes)
+            due, touched = _recomputed(formula, own, codes, self.lacking(formula)[owners])
             right = np.isfinite(due) & np.isclose(codes[:, formula.column], due, rtol=1e-9, atol=0)
             allowed &= np.where(touched, right, ~changed[:, formula.column])
         if self.space.most_changes is not None:
@@ -188,9 +193,11 @@ def _differ(own: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return (own != codes) & ~(np.isnan(own) & np.isnan(codes))
 
 
-def _recomputed(formula: Formula, own: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _recomputed(
+    formula: Formula, own: np.ndarray, codes: np.ndarray, stays: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a derived column's codes, and where one of its sources has changed."""
-    touched = np.asarray(_differ(own[:, formula.sources], codes[:, formula.sources]).any(1))
+    touched = np.asarray(_differ(own[:, formula.sources], codes[:, formula.sources]).any(1)) & ~stays
     due = own[:, formula.column].copy()
     if touched.any():
         due[touched] = formula.compute(codes[touched])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from elsewise.core.errors import InputError
-from elsewise.recourse.exact.compiled import measure_chords
+from elsewise.recourse.exact.compiled import build_hulls
 from elsewise.recourse.exact.kernels.layout import COLUMN, KNOT
 from elsewise.recourse.exact.linear import Effect
 from elsewise.recourse.levers import Kind, Lever
@@ -57,7 +57,7 @@ def lay_out_columns(
         column["numerator"], column["denominator"] = lever.step.numerator, lever.step.denominator
         column["category"], column["derived"] = lever.is_category, lever.kind is Kind.DERIVED
         column["first_knot"], column["end_knot"], filled = own.start, own.stop, own.stop
-        knots["x"][own] = x
+        column["rises"], column["falls"], knots["x"][own] = lever.rises, lever.falls, x
         if scale is not None and lever.moves:
             heights = knots["height"][own] = heights_on(scale, x)
             column["weight"], column["curved"] = scale.weight, scale.logarithmic
@@ -71,8 +71,14 @@ def lay_out_columns(
         knots["x"][filled : filled + len(lever.barred)] = lever.barred
         column["first_barred"], column["end_barred"] = filled, filled + len(lever.barred)
         filled += len(lever.barred)
-    measure_chords(columns, knots, curves)
     return columns, knots, curves
+
+
+def corners_of(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """Return the corners of the hulls, whose places are noted in `knots`."""
+    # At worst every corner is on a hull at every size of block, both ways.
+    corners = np.empty(5 * len(knots) * len(knots).bit_length(), np.int32)
+    return corners[: build_hulls(columns, knots, curves, corners)].copy()
 
 
 def _knots_of(lever: Lever, scale: Scale | None, effect: Effect | None) -> np.ndarray:

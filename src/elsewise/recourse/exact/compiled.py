@@ -7,24 +7,23 @@ from typing import Any
 import numba
 import numpy as np
 
-from elsewise.recourse.exact.kernels import branching, chords
+from elsewise.recourse.exact.kernels import branching, hulls
 from elsewise.recourse.exact.kernels.layout import Rows, Work
 
 
 def _entries(digest: str) -> tuple[Any, Any]:
     # numba renews its cache when this file or a closure's contents change, but not when a kernel's file does.
-    @numba.njit(cache=True, nogil=True)
+    @numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
     def advance(work: Work, rows: Rows, effort: int) -> None:
         if len(digest):
             branching.advance(work, rows, effort)
 
     @numba.njit(cache=True, nogil=True)
-    def measure_chords(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray) -> None:
-        if len(digest):
-            chords.measure_chords(columns, knots, curves)
+    def build_hulls(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray, corners: np.ndarray) -> int:
+        return hulls.build_hulls(columns, knots, curves, corners) if len(digest) else 0
 
-    return advance, measure_chords
+    return advance, build_hulls
 
 
 _SOURCES = sorted(Path(branching.__file__).parent.glob("*.py"))
-advance, measure_chords = _entries(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest())
+advance, build_hulls = _entries(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest())

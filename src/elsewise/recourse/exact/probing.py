@@ -12,7 +12,7 @@ from elsewise.recourse.space import Space
 from elsewise.tables.structure import Linear, Shape, Structure
 
 # A column whose effect must be tried value by value gets coarser steps if it has more.
-MOST_VALUES = 2**22
+MOST_VALUES = 2**18
 VALUES_AT_ONCE = 2**16
 # How far a tabulated effect may be from the straight pieces that stand for it, in units of the model's score.
 CURVE_TOLERANCE = 1e-9

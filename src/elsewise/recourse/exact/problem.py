@@ -3,7 +3,7 @@
 import numpy as np
 
 from elsewise.recourse.cases import Cases
-from elsewise.recourse.exact.columns import heights_on, lay_out_columns, scale_of
+from elsewise.recourse.exact.columns import corners_of, heights_on, lay_out_columns, scale_of
 from elsewise.recourse.exact.forest import Forest, forest_of
 from elsewise.recourse.exact.kernels import layout
 from elsewise.recourse.exact.kernels.lagrange import EXTRA_ENTRIES
@@ -11,7 +11,7 @@ from elsewise.recourse.exact.kernels.layout import Rows, Work
 from elsewise.recourse.exact.kernels.sums import MOST_TANGENTS
 from elsewise.recourse.exact.linear import Effect, effect_of
 from elsewise.recourse.exact.probing import CURVE_TOLERANCE
-from elsewise.recourse.exact.rules import Rules, lay_out_formulas
+from elsewise.recourse.exact.rules import Rules, following, lay_out_formulas
 from elsewise.recourse.levers import Kind
 from elsewise.recourse.space import Space
 from elsewise.recourse.tariffs import Rate, Scale
@@ -20,8 +20,7 @@ from elsewise.tables.structure import Conditions, Linear, Structure, Trees
 MOST_OPEN_BOXES = 4096
 # Room for pruned copies of the trees, in whole forests.
 COPIES = 16
-# A number's side is covered by at most two blocks of each size, each with two points.
-POINTS_PER_BIT = 8
+POINTS_PER_KNOT = 5
 
 
 class Problem:
@@ -51,12 +50,8 @@ class Problem:
 
     def translated(self, cases: Cases, margins: np.ndarray, caps: np.ndarray) -> tuple[Work, Rows]:
         """Return fresh arrays for one search. A plan must exceed each condition by the row's `margins`."""
-        scales, columns, knots, curves, formulas, steps = (
-            self._columns(cases.own[0]) if self.row_by_row else self._shared
-        )
-        return self._work(columns.copy(), knots.copy(), curves, formulas, steps), self._rows(
-            cases, scales, margins, caps
-        )
+        scales, columns, knots, *fixed = self._columns(cases.own[0]) if self.row_by_row else self._shared
+        return self._work(columns.copy(), knots.copy(), *fixed), self._rows(cases, scales, margins, caps)
 
     def _columns(self, own: np.ndarray | None) -> tuple:
         space = self.space
@@ -74,10 +69,19 @@ class Problem:
             column["masked"] = partition.patterns is not None
             # One more cell closes the column.
             starts, cells = starts + len(partition.starts), cells + len(partition.starts) + 3
-        return scales, columns, knots, curves, *lay_out_formulas(space, self.varies, columns)
+        # Trees alone are bounded by their cells.
+        bare = self.forest.trees and not len(self.rules.options)
+        corners = np.zeros(0, np.int32) if bare else corners_of(columns, knots, curves)
+        return scales, columns, knots, curves, corners, *lay_out_formulas(space, self.varies, columns)
 
     def _work(
-        self, columns: np.ndarray, knots: np.ndarray, curves: np.ndarray, formulas: np.ndarray, steps: np.ndarray
+        self,
+        columns: np.ndarray,
+        knots: np.ndarray,
+        curves: np.ndarray,
+        corners: np.ndarray,
+        formulas: np.ndarray,
+        steps: np.ndarray,
     ) -> Work:
         forest, rules, width, count = self.forest, self.rules, len(self.space.levers), len(self.tolerance)
         state = np.zeros(1, layout.STATE)
@@ -91,14 +95,15 @@ class Problem:
         cells["lo"] = np.inf
         links = np.empty(len(forest.links) * COPIES, np.int32)
         links[: len(forest.links)] = forest.links
-        sizes = columns["end_knot"] - columns["first_knot"]
-        points = len(cells) + int(np.where(columns["category"], sizes, POINTS_PER_BIT * np.log2(sizes + 8) + 8).sum())
-        height = len(slopes) + MOST_TANGENTS + 2
+        points = len(cells) + POINTS_PER_KNOT * len(knots)
+        height = len(slopes) + 2 * len(formulas) + MOST_TANGENTS + 2
         return Work(
             state=state,
             columns=columns,
             knots=knots,
+            corners=np.require(corners, requirements="W"),
             slopes=slopes,
+            tangent=np.zeros(width),
             needs=np.zeros(len(slopes)),
             curves=np.require(curves, requirements="W"),
             own_curves=np.zeros((width, count)),
@@ -115,8 +120,8 @@ class Problem:
             leaves=np.require(forest.leaves, requirements="W"),
             base=np.zeros(count),
             forks=np.zeros(forest.depth + 1, layout.FORK),
-            points=np.zeros(points, layout.POINT),
-            gains=np.zeros((height + 2, points)),
+            points=np.empty(points, layout.POINT),
+            gains=np.empty((height + 2, points)),
             table=np.zeros((height, height + EXTRA_ENTRIES)),
             choices=np.zeros((height + 1, width), np.int64),
             branches=np.zeros(MOST_OPEN_BOXES, layout.BRANCH),
@@ -126,9 +131,8 @@ class Problem:
     def _rows(self, cases: Cases, scales: list[Scale | None], margins: np.ndarray, caps: np.ndarray) -> Rows:
         levers, count = self.space.levers, len(cases)
         own, low, high = cases.own.copy(), cases.low.copy(), cases.high.copy()
-        for formula in self.space.formulas:
-            follows = (low <= high)[:, list(formula.sources)].any(axis=1)
-            low[:, formula.column], high[:, formula.column] = np.where(follows, [[-np.inf], [np.inf]], [[1.0], [0.0]])
+        derived, follows = [formula.column for formula in self.space.formulas], following(cases)
+        low[:, derived], high[:, derived] = np.where(follows, -np.inf, 1.0), np.where(follows, np.inf, 0.0)
         heights, fees = np.zeros_like(own), [np.zeros((count, 0))]
         for place, (lever, scale) in enumerate(zip(levers, scales)):
             own[np.isnan(own[:, place]), place] = len(lever.levels) + 1 if lever.is_category else 0.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from elsewise.recourse.cases import Cases
 from elsewise.recourse.clauses import Among, AtLeast, Operation
 from elsewise.recourse.exact.kernels.layout import OPTION, STEP
 from elsewise.recourse.exact.probing import Unfit
@@ -38,7 +39,7 @@ class Rules:
 
 def lay_out_formulas(space: Space, varies: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the derived columns that may change and the steps of their formulas, which are noted in `columns`."""
-    steps: list[tuple[float, float, float, int, int, int]] = []
+    steps: list[tuple[float, float, float, float, int, int, int]] = []
     formulas = [formula for formula in space.formulas if varies[formula.column]]
     for formula in formulas:
         if formula.program is None:
@@ -52,6 +53,14 @@ def lay_out_formulas(space: Space, varies: np.ndarray, columns: np.ndarray) -> t
             )
             operands = [waiting.pop() for _ in range(count)] or [0]
             waiting.append(len(steps))
-            steps.append((number, 0.0, 0.0, operation, operands[-1], operands[0]))
+            steps.append((number, 0.0, 0.0, 0.0, operation, operands[-1], operands[0]))
         columns["end_step"][formula.column] = len(steps)
     return np.array([formula.column for formula in formulas], np.int64), np.array(steps, STEP)
+
+
+def following(cases: Cases) -> np.ndarray:
+    """Say for each case and formula whether the derived column may change."""
+    moves, formulas = cases.low <= cases.high, cases.space.formulas
+    for formula in formulas:
+        moves[:, formula.column] = moves[:, formula.sources].any(axis=1) & ~cases.lacking(formula)
+    return moves[:, [formula.column for formula in formulas]]

@@ -10,6 +10,7 @@ from elsewise.recourse.cases import Cases
 from elsewise.recourse.exact.compiled import advance
 from elsewise.recourse.exact.kernels.layout import Outcome
 from elsewise.recourse.exact.problem import Problem
+from elsewise.recourse.exact.rules import following
 from elsewise.recourse.solution import Solution
 from elsewise.recourse.space import Space
 from elsewise.tables.goals import Goal
@@ -81,13 +82,9 @@ class Exact:
         return Solution(codes, status)
 
     def _unreadable(self, cases: Cases) -> np.ndarray:
-        """Say which rows have a formula with a missing cell, and a source that could move all the same."""
-        unreadable, moves = np.zeros(len(cases), bool), cases.low <= cases.high
-        for formula in cases.space.formulas:
-            moves[:, formula.column] = moves[:, list(formula.sources)].any(axis=1)
-            cells = cases.own[:, [formula.column, *formula.sources]]
-            unreadable |= moves[:, formula.column] & ~np.isfinite(cells).all(axis=1)
-        return unreadable
+        """Say which rows have a derived cell that is no number, as after a division by zero, but could become one."""
+        derived = [formula.column for formula in cases.space.formulas]
+        return (following(cases) & np.isnan(cases.own[:, derived])).any(axis=1)
 
     def _cheapest(self, cases: Cases, margins: np.ndarray, left: np.ndarray) -> _Results:
         """Where a plan costs its dearest change, find the least cap on that, and then the cheapest plan in all."""
@@ -144,5 +141,4 @@ class Exact:
                     state["give_up"] |= left[places[row]] <= 0
             codes = np.where(rows.plans == rows.own, cases.own[places], rows.plans)
             results.put(np.arange(start, start + len(places)), _Results(codes, rows.slack, rows.outcomes))
-            self.visits = int(state["visits"])
         return results

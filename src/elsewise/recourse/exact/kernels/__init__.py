@@ -9,3 +9,5 @@ import numba
 kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
     _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+# numba optimises a kernel's callees again with it, so the outermost ones are merged to save time in compiling.
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always")

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from elsewise.recourse.exact.kernels import kernel
+from elsewise.recourse.exact.kernels import inlined, kernel
 from elsewise.recourse.exact.kernels.cells import lay_out_cells
 from elsewise.recourse.exact.kernels.forests import bound_by_trees
+from elsewise.recourse.exact.kernels.formulas import COLUMN
 from elsewise.recourse.exact.kernels.layout import Outcome, Rows, Work
 from elsewise.recourse.exact.kernels.rules import tighten
 from elsewise.recourse.exact.kernels.sums import bound_by_sums
@@ -18,9 +19,11 @@ WORK_PER_BOX = 500
 # While there is no plan yet, a budget that takes more boxes than this to rule out is skipped.
 MOST_VISITS_WITHOUT_PLAN = 2000
 RECENT = 32
+# A much cheaper plan narrows the box that it was found in, which then gives a better split.
+WORTH_A_SECOND_LOOK = 0.9
 
 
-@kernel
+@inlined
 def advance(work: Work, rows: Rows, effort: int) -> None:
     """Go on until every row is done, or for about `effort` steps."""
     state = work.state[0]
@@ -60,6 +63,7 @@ def _start_row(work: Work, rows: Rows) -> bool:
         for condition in range(state.conditions):
             work.own_curves[place, condition] = rows.own_curves[row, place, condition]
         if column.derived:
+            column.bent = True
             continue
         refresh(column, knots)
         settle(column, knots)
@@ -151,15 +155,21 @@ def _pop(work: Work) -> None:
         box[place] = work.boxes[state.top, place]
 
 
-@kernel
+@inlined
 def _visit(work: Work) -> None:
     state = work.state[0]
     _pop(work)
     if state.bound >= state.limit:
         return
-    state.visits, state.round_visits, state.work = state.visits + 1, state.round_visits + 1, state.work + WORK_PER_BOX
+    state.round_visits, state.work = state.round_visits + 1, state.work + WORK_PER_BOX
     state.column = -1
-    if not tighten(work) or not _stays_open(work):
+    if not tighten(work):
+        return
+    limit = state.limit
+    if not _stays_open(work):
+        return
+    if state.limit < WORTH_A_SECOND_LOOK * limit:
+        _push(work)
         return
     column = work.columns[state.column]
     lo, hi = column.lo, column.hi
@@ -169,7 +179,7 @@ def _visit(work: Work) -> None:
             _push(work)
 
 
-@kernel
+@inlined
 def _stays_open(work: Work) -> bool:
     """Try to close the box. If it stays open, a split has been chosen."""
     state, columns = work.state[0], work.columns
@@ -191,14 +201,12 @@ def _stays_open(work: Work) -> bool:
         else:
             keep(work)
         return False
-    if not bound_by_sums(work):
+    if (len(work.options) or not state.all_trees) and not bound_by_sums(work):
         return False
-    return (
-        _split_a_clause(work)
-        or _split_trees(work)
-        or (state.column >= 0 and not len(work.formulas))
-        or _split_widest(work)
-    )
+    bent = False
+    for place in work.formulas:
+        bent |= columns[place].bent
+    return _split_a_clause(work) or _split_trees(work) or (state.column >= 0 and not bent) or _split_widest(work)
 
 
 @kernel
@@ -246,10 +254,13 @@ def _split_widest(work: Work) -> bool:
     proposed = state.column
     for place in range(state.columns):
         column = work.columns[place]
-        if column.derived or column.lo == column.hi or (proposed >= 0 and not column.source and place != proposed):
+        if column.derived or column.lo == column.hi:
             continue
         spread = price(column, work.knots, column.lo) + price(column, work.knots, column.hi) - 2 * column.price
         spread = max(spread, 0.0) + 1e-9 * math.log1p((column.hi - column.lo) * column.denominator / column.numerator)
+        spread *= (
+            1.0 if place == proposed or _bends_a_formula(work.columns, work.formulas, work.steps, place) else 1e-12
+        )
         if spread > most:
             most, state.column = spread, place
     if most < 0:
@@ -262,3 +273,13 @@ def _split_widest(work: Work) -> bool:
     state.split = nearest(column, work.knots, (column.lo + column.hi) / 2, DOWN)
     state.high_first = column.point > state.split
     return True
+
+
+@kernel
+def _bends_a_formula(columns: np.ndarray, formulas: np.ndarray, steps: np.ndarray, source: int) -> bool:
+    for place in formulas:
+        derived = columns[place]
+        for step in range(derived.first_step, derived.end_step if derived.lo < derived.hi else 0):
+            if steps[step].operation == COLUMN and steps[step].number == source and derived.bent:
+                return True
+    return False

@@ -14,11 +14,11 @@ from elsewise.recourse.exact.kernels.lagrange import (
     NEED,
     SHARE,
     add_limit_on_changes,
-    add_point,
     drop_hopeless,
     relax,
 )
 from elsewise.recourse.exact.kernels.layout import Record, Work
+from elsewise.recourse.exact.kernels.points import add_point
 from elsewise.recourse.exact.kernels.trials import cell_of
 from elsewise.recourse.exact.kernels.values import price
 
@@ -75,7 +75,7 @@ def _open_cells(column: Record, knots: np.ndarray, cells: np.ndarray, spare: flo
                 if column.masked and extra < spare:
                     column.mask |= ONE << np.uint64(place - column.window)
             # To pass into an empty cell is to pass into the next one.
-            cell.extra, cell.credit, cell.doubt = extra, 0.0, 0.0
+            cell.extra, cell.credit = extra, 0.0
     return True
 
 
@@ -89,7 +89,7 @@ def _walk(work: Work, condition: int) -> tuple[float, float]:
     for tree in range(state.roots, state.roots + state.trees):
         node, slot = np.int64(links[tree]), roots + kept
         depth = fresh = 0
-        spent, ceiling, highest, exact, dearest, cut = 0.0, 0.0, -np.inf, True, -1, 0
+        spent, ceiling, highest, exact, dearest = 0.0, 0.0, -np.inf, True, -1
         lo = hi = 0
         mask = NONE
         while True:
@@ -122,9 +122,8 @@ def _walk(work: Work, condition: int) -> tuple[float, float]:
                 if total < spare:
                     exact &= depth == 0 or forks[0].column == test.column
                     fork = forks[depth]
-                    fork.column, fork.cut, fork.exact, fork.visited, fork.spent = (
+                    fork.column, fork.exact, fork.visited, fork.spent = (
                         test.column,
-                        test.cut,
                         exact,
                         False,
                         total,
@@ -148,11 +147,7 @@ def _walk(work: Work, condition: int) -> tuple[float, float]:
                 here, ceiling = here + value, value
             elif signed or value > ceiling:
                 _credit(columns[dearest], cells, lo, hi, mask, value - ceiling)
-                if not signed:
-                    cells[cut].doubt += value - ceiling
                 ceiling = value
-            else:
-                cells[cut].doubt += ceiling - value
             for place in range(fresh, depth):
                 forks[place].ceiling = ceiling
             while depth and forks[depth - 1].visited:
@@ -167,7 +162,7 @@ def _walk(work: Work, condition: int) -> tuple[float, float]:
             column.cell_lo, column.cell_hi, column.at = fork.other_lo, fork.other_hi, fork.other_at
             column.mask, fork.visited, fresh = fork.other_mask, True, depth
             node, slot, spent, ceiling, exact = fork.other, fork.slot, fork.spent, fork.ceiling, fork.exact
-            dearest, cut = fork.dearest, column.at
+            dearest = fork.dearest
             if dearest < 0 or cells[column.at].extra >= cells[columns[dearest].at].extra:
                 dearest = fork.column
             lo, hi, mask = columns[dearest].cell_lo, columns[dearest].cell_hi, columns[dearest].mask
@@ -222,13 +217,13 @@ def _add_points(work: Work) -> None:
         column.first_point, credit = count, 0.0
         if column.cell_count == 0:
             gains[0, count] = 0.0
-            count = add_point(points, gains, count, column.point, column.point, column.price)
+            count = add_point(points, count, column.point, column.point, column.price, place, False)
         for number in range(column.cell_lo, column.cell_hi + 1 if column.cell_count else 0):
             cell = work.cells[number]
             credit = cell.credit if column.masked else credit + cell.credit
             if cell.cost < np.inf and cell.extra < spare:
-                gains[0, count], points[count].knot = credit, number
-                count = add_point(points, gains, count, cell.lo, cell.hi, column.price + cell.extra)
+                gains[0, count] = credit
+                count = add_point(points, count, cell.lo, cell.hi, column.price + cell.extra, number, False)
         column.end_point = count
         if count - column.first_point == 1 and column.cell_count:
             column.lo, column.hi = max(column.lo, points[count - 1].lo), min(column.hi, points[count - 1].hi)

@@ -55,6 +55,9 @@ def _forwards(derived: Record, columns: np.ndarray, steps: np.ndarray, of_trial:
 @kernel
 def derive(derived: Record, columns: np.ndarray, steps: np.ndarray) -> bool:
     """Recompute a derived column for the trial plan, and say whether it is a number."""
+    if derived.low > derived.high:
+        derived.trial = derived.own
+        return True
     derived.trial = derived.own if _forwards(derived, columns, steps, True) else steps[derived.end_step - 1].lo
     return abs(derived.trial) < np.inf
 
@@ -62,6 +65,8 @@ def derive(derived: Record, columns: np.ndarray, steps: np.ndarray) -> bool:
 @kernel
 def confine(derived: Record, columns: np.ndarray, knots: np.ndarray, steps: np.ndarray) -> bool:
     """Make a derived column and its sources agree, and say whether anything is left."""
+    if derived.low > derived.high:
+        return True
     may_stay = _forwards(derived, columns, steps, False) and derived.lo <= derived.own <= derived.hi
     result = steps[derived.end_step - 1]
     if may_stay:
@@ -106,3 +111,52 @@ def _undo(unknown: Record, operation: int, first: Record, second: Record) -> Non
     added = operation in (ADD, SUBTRACT)
     margin = ROUNDING * (abs(lo) + abs(hi) + added * (abs(first.lo) + abs(first.hi)))
     unknown.lo, unknown.hi = max(unknown.lo, lo - margin), min(unknown.hi, hi + margin)
+
+
+@kernel
+def enclose(derived: Record, columns: np.ndarray, steps: np.ndarray, slopes: np.ndarray) -> tuple[float, float]:
+    """Fill `slopes`, and return the range over the box of the derived column's change less slopes · the sources'.
+
+    Each operation is replaced by its tangent at the middle of its operands' ranges, so the range shrinks with the square
+    of the box's size.
+    """
+    may_stay = _forwards(derived, columns, steps, False)
+    for place in range(len(slopes)):
+        slopes[place] = 0.0
+    steps[derived.end_step - 1].slope = 1.0
+    offset, error, size = -derived.own, 0.0, abs(derived.own)
+    for place in range(derived.end_step - 1, derived.first_step - 1, -1):
+        step = steps[place]
+        if step.operation == COLUMN:
+            slopes[int(step.number)] += step.slope
+            constant, stray = columns[int(step.number)].own, 0.0
+        elif step.operation == CONSTANT:
+            constant, stray = step.number, 0.0
+        else:
+            left, right = steps[step.left], steps[step.right]
+            by_left, by_right, constant, stray = _tangent(step, left, right)
+            right.slope = step.slope * by_right
+            left.slope = step.slope * by_left
+        offset, error = offset + step.slope * constant, error + abs(step.slope) * stray
+        size += abs(step.slope) * (abs(step.lo) + abs(step.hi))
+    derived.bent = not error == 0
+    lo, hi = offset - error - ROUNDING * size, offset + error + ROUNDING * size
+    return (min(lo, 0.0), max(hi, 0.0)) if may_stay and lo <= hi else (lo, hi)
+
+
+@kernel
+def _tangent(step: Record, left: Record, right: Record) -> tuple[float, float, float, float]:
+    """Return a, b, c and e, such that the step is within e of a · left + b · right + c."""
+    x, y = (left.lo + left.hi) / 2, (right.lo + right.hi) / 2
+    if step.operation in (ADD, SUBTRACT):
+        return 1.0, 1.0 if step.operation == ADD else -1.0, 0.0, 0.0
+    if step.operation == MULTIPLY:
+        return y, x, -x * y, (left.hi - x) * (right.hi - y)
+    if step.operation == DIVIDE and not right.lo <= 0 <= right.hi:
+        return 1 / y, -x / y / y, x / y, (right.hi - y) / abs(y) * max(step.hi - x / y, x / y - step.lo)
+    if step.operation == ROUND and (step.hi - step.lo) * step.number > 1:
+        return 1.0, 0.0, 0.0, 0.5 / step.number
+    if step.operation in (MIN, MAX) and (left.hi <= right.lo or right.hi <= left.lo):
+        takes_left = 1.0 if (left.hi <= right.lo) == (step.operation == MIN) else 0.0
+        return takes_left, 1 - takes_left, 0.0, 0.0
+    return 0.0, 0.0, (step.lo + step.hi) / 2, (step.hi - step.lo) / 2

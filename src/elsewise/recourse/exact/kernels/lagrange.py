@@ -27,6 +27,8 @@ def relax(work: Work, rows: int) -> float:
             table[row, place] = 0.0
         table[row, row] = 1.0 if row == rows else -1.0
         table[row, SHARE], table[row, COST], table[row, IS_PLAN], table[row, BEST] = row == rows, 0.0, 0.0, 0.0
+    for point in range(columns[state.columns - 1].end_point):
+        work.gains[-2, point] = work.points[point].cost
     # It starts from a plan that is made up: one that meets every need, and costs too much.
     table[rows, COST] = 1.001 * state.limit + 1e-9
     bound, current = -np.inf, False
@@ -158,14 +160,6 @@ def _first_hope(
             if share <= 1:
                 return point.lo + max(share - 1e-9, 0.0) * (other.lo - point.lo)
     return way * np.inf
-
-
-@kernel
-def add_point(points: np.ndarray, gains: np.ndarray, count: int, lo: float, hi: float, cost: float) -> int:
-    point = points[count]
-    point.lo, point.hi, point.cost, point.bulge, point.joined = lo, hi, cost, 0.0, False
-    gains[-2, count] = cost
-    return count + 1
 
 
 @kernel

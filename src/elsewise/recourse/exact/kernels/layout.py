@@ -19,36 +19,36 @@ COLUMN = _record(
     uint64="mask",
     int64="first_knot end_knot first_barred end_barred first_step end_step first_point end_point "
     "first_start first_cell cell_count own_cell cell_lo cell_hi window at",
-    bool="category derived source counted curved tabulated masked",
+    bool="rises falls category derived bent source counted curved tabulated masked",
 )
 # A place where a column's cost or effect bends. `rise` and `fall` are potentials: a move costs their difference. Knot
-# (2i + 1)·2^k also says how far the cost sags below, and the effect bulges above, the chord of the 2^(k+1) pieces
-# around it. A category has a knot for each code, with the row's fee in `fall` and the box's in `rise`.
-KNOT = _record(float64="x height rise fall sag_rise sag_fall bulge")
+# (2i + 1)·2^k also says where the hulls of the 2^(k+1) pieces around it are, and how far their effect bulges from its
+# chord. A category has a knot for each code, with the row's fee in `fall` and the box's in `rise`.
+KNOT = _record(float64="x height rise fall bulge", int32="first_rise end_rise first_fall end_fall")
 # One way to satisfy a clause: a row of `slopes`, or else some categories of a column. Whether the search counts on it
 # is kept as one more column, from 0 to 1.
 OPTION = _record(int64="clause constraint column first_member")
-# One operation of a formula, with its range over the box.
-STEP = _record(float64="number lo hi", int64="operation left right")
+# One operation of a formula, with its range over the box, and how fast the result changes with it.
+STEP = _record(float64="number lo hi slope", int64="operation left right")
 # A question that trees ask. The answer is yes from the cell `cut` on, or for a masked column where a bit is set.
 TEST = _record(int32="column cut shared_cut first_pattern first_word")
 # A run of a column's values that no tree tells apart.
-CELL = _record(float64="lo hi cost extra credit doubt")
+CELL = _record(float64="lo hi cost extra credit")
 # A fork in a tree whose other branch is still to be visited.
 FORK = _record(
     float64="spent ceiling",
     uint64="mask other_mask",
-    int64="column cut lo hi at other_lo other_hi other_at other slot dearest",
+    int64="column lo hi at other_lo other_hi other_at other slot dearest",
     bool="exact visited",
 )
 # A candidate value in a relaxation. It stands for the values from `lo` to `hi` and, if `joined`, for those between it
 # and the point before.
-POINT = _record(float64="lo hi cost bulge", int64="knot", bool="joined")
+POINT = _record(float64="lo hi cost", int32="knot span", bool="joined")
 # A box that is still open. Its sides are in `Work.boxes`, and its trees, pruned to it, in `Work.links`.
 BRANCH = _record(float64="bound", int64="roots trees end")
 STATE = _record(
     float64="best limit budget ceiling cheapest bound split",
-    int64="row top visits round_visits work columns conditions most_changes all_trees all_links roots trees end column",
+    int64="row top round_visits work columns conditions most_changes all_trees all_links roots trees end column",
     bool="started joint first_only give_up cut_short high_first",
 )
 
@@ -65,7 +65,9 @@ class Work(NamedTuple):
     state: np.ndarray
     columns: np.ndarray
     knots: np.ndarray
+    corners: np.ndarray
     slopes: np.ndarray  # (constraints, columns): the model's conditions, then the rules' comparisons.
+    tangent: np.ndarray  # Slopes for one formula.
     needs: np.ndarray  # The least gain that meets each constraint.
     curves: np.ndarray  # (knots, conditions): the effect of a column that has no one slope.
     own_curves: np.ndarray

@@ -20,15 +20,16 @@ def tighten(work: Work) -> bool:
             for knot in range(columns[place].first_knot, columns[place].end_knot):
                 knots[knot].rise = knots[knot].fall
     tied = len(work.options) + len(work.formulas) > 0
+    sides = 0
     for sweep in range(MOST_SWEEPS + 1):
-        state.cheapest, forced, width = 0.0, 0, _width(columns)
+        state.cheapest, forced, before, sides = 0.0, 0, sides, _fingerprint(columns)
         for place in range(state.columns):
             column = columns[place]
             state.cheapest += settle(column, knots)
             forced += column.counted and column.point != column.own
         if state.cheapest >= state.limit or forced > state.most_changes:
             return False
-        if sweep == MOST_SWEEPS:
+        if sweep == MOST_SWEEPS or (sweep and sides == before):
             break
         for place in range(state.columns):
             column = columns[place]
@@ -44,14 +45,12 @@ def tighten(work: Work) -> bool:
                 return False
         if not _apply_clauses(work):
             return False
-        if sweep and _width(columns) == width:
-            break
     return True
 
 
 @kernel
-def _width(columns: np.ndarray) -> int:
-    """Return a fingerprint of the box's sides."""
+def _fingerprint(columns: np.ndarray) -> int:
+    """Return a number that changes with the box's sides."""
     digest = 0
     for column in columns:
         digest = (digest * 31 + np.float64(column.lo).view(np.int64)) * 31 + np.float64(column.hi).view(np.int64)
@@ -79,11 +78,12 @@ def _apply_clauses(work: Work) -> bool:
                 return False
             if possible == 1:
                 switches[last].lo = 1
-            for place in range(first, end):
-                if switches[place].lo == 1 and not _impose(
-                    options[place], columns, work.knots, work.slopes, work.needs, work.members
-                ):
-                    return False
+        for place in range(first, end):
+            option = options[place]
+            if switches[place].lo == 1 and not _impose(
+                option, columns, work.knots, work.slopes, work.needs, work.members
+            ):
+                return False
         first = end
     return True
 

@@ -5,24 +5,23 @@ import math
 import numpy as np
 
 from elsewise.recourse.exact.kernels import kernel
+from elsewise.recourse.exact.kernels.formulas import enclose
 from elsewise.recourse.exact.kernels.lagrange import (
     BEST,
     IS_PLAN,
     NEED,
     SHARE,
     add_limit_on_changes,
-    add_point,
     drop_hopeless,
     relax,
 )
 from elsewise.recourse.exact.kernels.layout import Record, Work
+from elsewise.recourse.exact.kernels.points import list_points
 from elsewise.recourse.exact.kernels.rules import gain_range
 from elsewise.recourse.exact.kernels.trials import curve_at, keep, trial_cost, works
-from elsewise.recourse.exact.kernels.values import DOWN, UP, beyond, nearest, piece_of, price, price_in
+from elsewise.recourse.exact.kernels.values import DOWN, UP, nearest, price
 
 MOST_TANGENTS = 6
-# Stands for an unbounded derived column, which the relaxation cannot hold.
-FAR = 1e30
 
 
 @kernel
@@ -32,10 +31,7 @@ def bound_by_sums(work: Work) -> bool:
     The columns' `trial` is left at the relaxation's own plan, rounded.
     """
     state, columns = work.state[0], work.columns
-    count = 0
-    for place in range(state.columns):
-        columns[place].first_point = count
-        count = columns[place].end_point = _add_points(columns[place], work.knots, work.points, work.gains, count)
+    list_points(work)
     rows = 0
     for condition in range(0 if state.all_trees else state.conditions):
         rows = _add_row(work, condition, rows)
@@ -44,6 +40,8 @@ def bound_by_sums(work: Work) -> bool:
         imposed = constraint >= 0 and columns[state.columns + place].lo == 1
         if imposed and gain_range(columns, work.slopes[constraint])[0] < work.needs[constraint]:
             rows = _add_row(work, constraint, rows)
+    for place in work.formulas:
+        rows = _add_formula(work, place, rows)
     rows = add_limit_on_changes(work, rows)
     if rows == 0:
         return True
@@ -63,72 +61,6 @@ def bound_by_sums(work: Work) -> bool:
 
 
 @kernel
-def _add_points(column: Record, knots: np.ndarray, points: np.ndarray, gains: np.ndarray, count: int) -> int:
-    """Add points whose mixtures cost no more, and gain no less, than any value in the box."""
-    if column.category:
-        for code in range(int(column.lo), int(column.hi) + 1):
-            if knots[column.first_knot + code].rise < np.inf:
-                points[count].knot = min(column.first_knot + code, column.end_knot - 2)
-                count = add_point(points, gains, count, code, code, knots[column.first_knot + code].rise)
-        return count
-    if column.derived:
-        for end in (max(column.lo, -FAR), min(column.hi, FAR)):
-            count = add_point(points, gains, count, end, end, 0.0)
-        points[count - 1].joined = True
-        return count
-    if column.lo < column.own:
-        last = column.hi if column.hi < column.own else beyond(column, knots, column.own, DOWN)
-        count = _add_side(column, knots, points, gains, count, column.lo, last)
-    if column.lo <= column.own <= column.hi:
-        count = add_point(points, gains, count, column.own, column.own, 0.0)
-    if column.hi > column.own:
-        first = column.lo if column.lo > column.own else beyond(column, knots, column.own, UP)
-        count = _add_side(column, knots, points, gains, count, first, column.hi)
-    return count
-
-
-@kernel
-def _add_side(
-    column: Record, knots: np.ndarray, points: np.ndarray, gains: np.ndarray, count: int, lo: float, hi: float
-) -> int:
-    """Cover the values from `lo` to `hi`, all on one side of the row's own, with blocks that are small at the ends."""
-    rising, last = lo > column.own, piece_of(column, knots, hi)
-    own = -column.weight * math.log(1 - column.own_height if rising else column.own_height) if column.curved else 0.0
-    if not column.curved:
-        own = column.weight * column.own_height * (1 if rising else -1)
-    knot = piece_of(column, knots, lo)
-    x, cost = lo, price_in(column, knots, knot, lo)
-    if lo == hi:
-        points[count].knot = knot
-        return add_point(points, gains, count, x, x, cost)
-    while x < hi:
-        size, offset = 1, knot - column.first_knot
-        while x == knots[knot].x and offset & size == 0 and knot + 2 * size <= last:
-            size *= 2
-        end = knots[knot + size]
-        next_x = min(end.x, hi)
-        next_cost = (end.rise if rising else end.fall) - own if end.x <= hi else price_in(column, knots, knot, hi)
-        sag = bulge = 0.0
-        if size > 1:
-            middle = knots[knot + size // 2]
-            sag, bulge = middle.sag_rise if rising else middle.sag_fall, middle.bulge
-        elif column.curved and (next_x - x) * column.denominator > 1.5 * column.numerator:
-            sag = sag_of_piece(next_cost - cost, column.weight)
-        count = add_point(points, gains, count, x, x, cost - sag)
-        count = add_point(points, gains, count, next_x, next_x, next_cost - sag)
-        before, after = points[count - 2], points[count - 1]
-        before.knot, after.knot, before.bulge, after.bulge, after.joined = knot, knot + size - 1, bulge, bulge, True
-        knot, x, cost = knot + size, next_x, next_cost
-    return count
-
-
-@kernel
-def sag_of_piece(difference: float, weight: float) -> float:
-    """Return the most that the logarithm of a linear function strays from its chord, by Hoeffding's lemma."""
-    return difference * difference / (8 * weight) if weight > 0 else 0.0
-
-
-@kernel
 def _add_row(work: Work, constraint: int, row: int) -> int:
     state, points, gains = work.state[0], work.points, work.gains[row]
     for place in range(state.columns):
@@ -138,10 +70,35 @@ def _add_row(work: Work, constraint: int, row: int) -> int:
         if column.tabulated and constraint < state.conditions:
             for point in range(column.first_point, column.end_point):
                 if points[point].lo != column.own:
-                    effect = curve_at(work.curves, work.knots, points[point].knot, points[point].lo, constraint)
-                    gains[point] += effect + points[point].bulge - work.own_curves[place, constraint]
+                    first, last = points[point].knot, points[point].knot + points[point].span
+                    effect = curve_at(work.curves, work.knots, first, last, points[point].lo, constraint)
+                    gains[point] += effect + _bulge(points[point], work.knots) - work.own_curves[place, constraint]
     work.table[row, NEED] = work.needs[constraint]
     return row + 1
+
+
+@kernel
+def _add_formula(work: Work, derived: int, row: int) -> int:
+    """Add two rows that hold a derived column between planes in its sources."""
+    columns, gains = work.columns, work.gains
+    columns[derived].bent = False
+    if columns[derived].low > columns[derived].high:
+        return row
+    lo, hi = enclose(columns[derived], columns, work.steps, work.tangent)
+    if not hi - lo < np.inf:
+        return row
+    work.tangent[derived] = -1.0
+    for place in range(work.state[0].columns):
+        for point in range(columns[place].first_point, columns[place].end_point):
+            gains[row, point] = work.tangent[place] * (work.points[point].lo - columns[place].own)
+            gains[row + 1, point] = -gains[row, point]
+    work.table[row, NEED], work.table[row + 1, NEED] = -hi, lo
+    return row + 2
+
+
+@kernel
+def _bulge(point: Record, knots: np.ndarray) -> float:
+    return knots[point.knot + point.span // 2].bulge if point.span > 1 else 0.0
 
 
 @kernel
@@ -185,7 +142,7 @@ def _round_and_split(work: Work, rows: int) -> None:
                 chosen = work.choices[row, place]
                 point = points[chosen]
                 shares, mean, cost = shares + share, mean + share * point.lo, cost + share * point.cost
-                lowest, highest, bulge = min(lowest, point.lo), max(highest, point.lo), max(bulge, point.bulge)
+                lowest, highest, bulge = min(lowest, point.lo), max(highest, point.lo), max(bulge, _bulge(point, knots))
                 if point.cost - work.gains[-1, chosen] > best_worth:
                     best, best_worth = point.lo, point.cost - work.gains[-1, chosen]
         if shares == 0:
@@ -200,6 +157,5 @@ def _round_and_split(work: Work, rows: int) -> None:
             flattery += 1e-12 + (0.5 * cost / shares if column.tabulated else 0.0)
         if flattery > max(most, 1e-13):
             most, state.column, state.high_first = flattery, place, way > 0
-            state.split = (
-                mean if mean < highest or (mean < column.own and mean < column.hi) else np.nextafter(mean, -np.inf)
-            )
+            below = mean >= column.hi or (column.lo < mean == highest and mean > column.own)
+            state.split = np.nextafter(mean, -np.inf) if below else mean

@@ -14,9 +14,10 @@ GAP = 1e-8
 
 
 @kernel
-def curve_at(curves: np.ndarray, knots: np.ndarray, piece: int, value: float, condition: int) -> float:
-    start, share = curves[piece, condition], share_of(knots, piece, value)
-    return curves[piece + 1, condition] if share == 1 else start + share * (curves[piece + 1, condition] - start)
+def curve_at(curves: np.ndarray, knots: np.ndarray, first: int, last: int, value: float, condition: int) -> float:
+    """Return the effect of a value on the chord between two knots."""
+    start, end, share = curves[first, condition], curves[last, condition], share_of(knots, first, last, value)
+    return end if share == 1 else start + share * (end - start)
 
 
 @kernel
@@ -47,7 +48,7 @@ def measure(work: Work) -> None:
         if column.tabulated:
             piece = piece_of(column, knots, column.trial)
             for condition in range(state.conditions):
-                effect = curve_at(work.curves, knots, piece, column.trial, condition)
+                effect = curve_at(work.curves, knots, piece, piece + 1, column.trial, condition)
                 slack[condition] += effect - work.own_curves[place, condition]
     links = work.links
     for tree in range(state.all_trees):
@@ -134,15 +135,27 @@ def trim(work: Work) -> None:
         for place in range(work.state[0].columns):
             column = work.columns[place]
             far = column.trial
-            if far == column.own or column.derived or (column.category and not dropping):
+            if far == column.own or column.derived:
                 continue
             near, way = column.own, UP if far > column.own else DOWN
             column.trial = near
             while column.trial != far:
-                if (dropping or column.trial != near) and works(work):
+                if (dropping or column.trial != near) and _no_dearer(column, work.knots, far) and works(work):
                     far = column.trial
                 else:
                     near = column.trial
-                column.trial = far if dropping else between(column, work.knots, near, far, way)
+                if dropping or (column.category and column.trial == far):
+                    column.trial = far
+                elif column.category:
+                    column.trial = near + way
+                else:
+                    column.trial = between(column, work.knots, near, far, way)
     if works(work):
         keep(work)
+
+
+@kernel
+def _no_dearer(column: Record, knots: np.ndarray, far: float) -> bool:
+    """A number's cost never rises on the way back, but a category's may."""
+    first = column.first_knot
+    return not column.category or knots[first + int(column.trial)].fall <= knots[first + int(far)].fall

@@ -78,13 +78,14 @@ def piece_of(column: Record, knots: np.ndarray, value: float) -> int:
 
 
 @kernel
-def share_of(knots: np.ndarray, piece: int, value: float) -> float:
-    return (value - knots[piece].x) / (knots[piece + 1].x - knots[piece].x)
+def share_of(knots: np.ndarray, first: int, last: int, value: float) -> float:
+    return (value - knots[first].x) / (knots[last].x - knots[first].x)
 
 
 @kernel
 def price_in(column: Record, knots: np.ndarray, piece: int, value: float) -> float:
-    height = knots[piece].height + share_of(knots, piece, value) * (knots[piece + 1].height - knots[piece].height)
+    share = share_of(knots, piece, piece + 1, value)
+    height = knots[piece].height + share * (knots[piece + 1].height - knots[piece].height)
     if not column.curved:
         return column.weight * abs(height - column.own_height)
     ratio = (1 - column.own_height) / (1 - height) if value > column.own else column.own_height / height
