@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from elsewise.recourse.explainer import Recourse
     from elsewise.report.dispatch import report, save_results
     from elsewise.report.preparation import prepare_scans
+    from elsewise.swaps.answer import SwapAnswer
+    from elsewise.swaps.explainer import FeatureSwap
     from elsewise.saved import load
 
 __version__ = VERSION
@@ -37,6 +39,7 @@ __all__ = [
     "Classifier",
     "ConceptAnswer",
     "CounterfactualMaps",
+    "FeatureSwap",
     "InputError",
     "MapAnswer",
     "Normalise",
@@ -44,6 +47,7 @@ __all__ = [
     "Recipe",
     "Recourse",
     "Status",
+    "SwapAnswer",
     "check",
     "evaluate",
     "load",
@@ -64,11 +68,13 @@ _HOMES = {
     "ConceptAnswer": "concepts.answer",
     "TCAV": "concepts.explainer",
     "CounterfactualMaps": "maps.explainer",
+    "FeatureSwap": "swaps.explainer",
     "MapAnswer": "maps.answer",
     "Normalise": "nets.classifier",
     "Plans": "recourse.answer",
     "Recipe": "maps.recipes",
     "Recourse": "recourse.explainer",
+    "SwapAnswer": "swaps.answer",
     "check": "maps.checking",
     "evaluate": "maps.evaluation",
     "load": "saved",

@@ -10,3 +10,5 @@ MOST_CELLS_PER_TABLE = 200_000_000
 MOST_CONCEPT_FEATURES = 2**29
 # Raw columns whose reasons are found by calling the model on mixtures of rows.
 MOST_COLUMNS_MIXED = 2_000
+# The edits that one image's swaps are chosen from: 20 distractors on a grid of 36², or one on a grid of 17³.
+MOST_SWAP_PAIRS = 2**25

@@ -1,0 +1,124 @@
+"""Choosing the quickest way to try edits on a head, and checking it against the head itself."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from elsewise.nets.replay import Stretch, Values, agree
+from elsewise.nets.split import Pass, Split
+from elsewise.nets.tape import Slot, Step
+from elsewise.swaps.affine import affine_slots, weights_of
+from elsewise.swaps.attention import Attention, attention_in
+from elsewise.swaps.summaries import Affine, After, Maximum, Spread, Summary, Whole
+
+_TRIED = 3  # Cells, and as many sources.
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """A head as summaries of the grid, and a tail that leads from them to the end."""
+
+    kind: str  # linear, reducing, attention or other.
+    summaries: list[Summary]
+    tail: Stretch
+    linear: Tensor | None = None  # In float64, on the CPU: (cells or 1, channels, classes).
+
+    def needed(self, values: Values) -> dict[Slot, Tensor]:
+        """Return the summaries and sides, as the tail takes them."""
+        first = self.summaries[0]
+        narrowed = first.narrowed if isinstance(first, Attention) else lambda value: value
+        return {slot: narrowed(values[slot]) for slot in (*self.tail.starts, *self.tail.sides)}
+
+    def edited(self, afters: list[After], needed: Values, rows: Tensor, columns: Tensor) -> list[Tensor]:
+        """Return each summary after each edit that joins one of `rows` and one of `columns`."""
+        return [after(rows, columns).reshape(-1, *needed[slot].shape) for slot, after in zip(self.tail.starts, afters)]
+
+
+def head_of(split: Split, own: Pass) -> Head | None:
+    """Return the quickest form of the head that gives its own results, or None if only whole passes do."""
+    if not split.faithful:
+        return None
+    for form in (_attending, _reducing, _whole):
+        # A form is a guess at the head's shapes, and a wrong one may not run at all.
+        with suppress(RuntimeError, IndexError, ValueError):
+            if (head := form(split, own)) and _holds(head, split, own):
+                return head
+    return None
+
+
+def _reducing(split: Split, own: Pass) -> Head | None:
+    """Return a head that starts with affine maps, maxima or variances of the grid, if it does."""
+    affine, values = affine_slots(split.head), split.replayed(own, own.features)
+    summaries: list[Summary] = []
+    for slot, pooling in dict(_exits(split, affine, values, own.features)).items():
+        if pooling:
+            summaries.append(pooling)
+        elif _is_grid(split, slot) or (weights := weights_of(split, own, slot)) is None:
+            return None
+        else:
+            summaries.append(Affine(slot, weights))
+    tail = Stretch(split.head.steps, [summary.slot for summary in summaries], [split.end])
+    if split.end not in affine or split.reading.kind != "logits":
+        return Head("reducing", summaries, tail)
+    label, exact = split.reading.label, weights[..., : split.reading.outputs].cpu().double()
+    exact = exact if label is None else torch.stack([torch.zeros_like(exact[..., 0]), exact[..., label]], 2)
+    return Head("linear", summaries, tail, exact)
+
+
+def _exits(split: Split, affine: set[Slot], values: Values, features: Tensor) -> Iterator[tuple[Slot, Summary | None]]:
+    """Yield the slots at which the head stops being affine, with the summary of each that pools otherwise."""
+    if split.end in affine:
+        yield split.end, None
+    for step in split.head.steps:
+        if step.slots[0] not in affine and (read := [slot for slot in step.reads if slot in affine]):
+            if pooling := _pooling(step, values, features):
+                yield pooling.slot, pooling
+            else:
+                yield from ((slot, None) for slot in read)
+
+
+def _pooling(step: Step, values: Values, features: Tensor) -> Summary | None:
+    result, best = values[slot := step.slots[0]].flatten(), features.amax(0)
+    if "max" in step.name and torch.equal(result, best.repeat(len(result) // len(best))):
+        return Maximum(slot)
+    if step.name in ("var", "std") and values[step.reads[0]].numel() == features.numel() == len(result) * len(features):
+        correction = step.kwargs.get("correction")
+        return Spread(slot, len(features) - (1 if correction is None else correction), step.name == "std")
+    return None
+
+
+def _is_grid(split: Split, slot: Slot) -> bool:
+    """Say whether a slot is just the grid in another shape, whose weights would be a huge unit matrix."""
+    return not any(step.work for step in Stretch(split.head.steps, [split.cut], [slot]).steps)
+
+
+def _attending(split: Split, own: Pass) -> Head | None:
+    attention = attention_in(split)
+    return attention and Head("attention", [attention], attention.tail(split))
+
+
+def _whole(split: Split, own: Pass) -> Head:
+    return Head("other", [Whole(split.cut)], split.head)
+
+
+def _holds(head: Head, split: Split, own: Pass) -> bool:
+    """Say whether some edits, with cells that are large enough to matter, end as they do in the recorded head."""
+    features = own.features
+    sizes = (features.abs().mean() + 1e-6) * torch.tensor([1, 4, math.sqrt(split.cells)]).to(features)
+    rows, columns = (torch.randperm(split.cells)[:_TRIED].to(features.device) for _ in range(2))
+    sources = features.flip(0).clone()
+    sources[columns] += sizes[: len(columns), None] * torch.rand(len(columns), features.shape[1]).to(features)
+    values = split.replayed(own, features)
+    afters = [summary.facing(split, own, sources)(values, features) for summary in head.summaries]
+    needed = head.needed(values)
+    starts = head.edited(afters, needed, rows, columns)
+    ours = head.tail.tried_on([each[::2] for each in starts], needed).many(starts, needed)
+    pairs = zip(ours[:: len(columns) + 1], rows, columns)
+    return all(
+        agree(end, split.replayed(own, features.index_put((row,), sources[column]))[split.end].flatten())
+        for end, row, column in pairs
+    )
