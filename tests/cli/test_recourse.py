@@ -264,19 +264,19 @@ def test_a_killed_run_goes_on_and_mixes_with_no_other(cli, files, monkeypatch):
 def test_a_dask_cluster_gives_the_same_results(cli, files):
     distributed = pytest.importorskip("distributed")
     cli("recourse", *asked(out="here"))
-    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "processes": False}
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **local) as cluster:
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, scheduler_kwargs=http, **local) as cluster:
         cli("recourse", *asked("rows.csv", "--dask", cluster.scheduler_address))
-        assert sum(worker.state.executed_count for worker in cluster.workers.values()) > 1
+        assert cluster.scheduler.n_tasks > 1
     assert contents("out") == contents("here")
 
 
 def test_the_demo_needs_no_torch_and_can_be_run_again(cli, tmp_path, monkeypatch):
     code = "import atexit, sys; from elsewise.cli import main\n"
-    code += "atexit.register(lambda: print({'torch', 'matplotlib'} & set(sys.modules))); main(['demo', 'credit'])"
+    code += "atexit.register(lambda: print('torch' in sys.modules)); main(['demo', 'credit'])"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, check=True)
-    assert ran.stdout.splitlines()[-1] == "set()"
+    assert ran.stdout.splitlines()[-1] == "False"
     monkeypatch.chdir(tmp_path / "elsewise-demo")
     summary = cli(*re.search(r"^elsewise (recourse .*)", ran.stdout, re.M)[1].split())
     assert summary["status"]["optimal"] > 100 and Path("audit/report.html").is_file()

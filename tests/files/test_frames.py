@@ -109,8 +109,9 @@ def test_the_model_decides_between_a_category_and_a_missing_value(saved):
         Typist(sheet, levels=levels).whole(all_cells(sheet))
 
 
-def test_codes_and_categories_that_look_like_numbers_stay_text(saved):
-    text = "kids,ticket\n" + "".join(f"{['0', '1', '2', '3+'][n % 4]},{'A' * (n % 3 == 0)}{n}\n" for n in range(40))
+def test_codes_and_odd_categories_stay_as_pandas_reads_them(saved):
+    lines = (f"{['0', '1', '2', '3+'][n % 4]},{'A' * (n % 3 == 0)}{n}, {'ab'[n % 2]}\n" for n in range(40))
+    text = "kids,ticket,spaced\n" + "".join(lines)
     pd.testing.assert_frame_equal(read_frame(saved(text)), pd.read_csv(io.StringIO(text)))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from elsewise.cli.options import Outcome, command
-from elsewise.cli.recourse import plan_lines
+from elsewise.cli.recourse import plan_lines, planned
 from elsewise.cli.recourse_options import Request
 
 
@@ -15,7 +15,5 @@ def audit(
     by: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column of groups; repeat it for more.")] = None,
 ) -> Outcome:
     """Who has recourse, and at what cost? Find the plans, and compare groups of people."""
-    from elsewise.cli.recourse_run import run
-
-    summary = run(request, by or [])
+    summary = planned(request, by or [])
     return Outcome(summary, "\n".join([*plan_lines(summary["plans"]), f"Open {request.out / 'report.html'}"]))

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from elsewise.cli import recourse_run
-from elsewise.cli.recourse import plan_lines
+from elsewise.cli.recourse import plan_lines, planned
 from elsewise.cli.recourse_options import Request
 from elsewise.core.storage import INVENTORY
 from elsewise.datasets import credit
@@ -39,8 +38,8 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
         out=folder / "audit",
         seed=seed,
     )
-    recourse_run.run(request, by=["sex", "education"])
-    summary = recourse_run.run(replace(request, plans=3, out=folder / "plans"))
+    planned(request, by=["sex", "education"])
+    summary = planned(replace(request, plans=3, out=folder / "plans"))
     # The plans are the demo's own results.
     (folder / "plans" / INVENTORY).unlink()
     for path in list((folder / "plans").iterdir()):

@@ -1,6 +1,7 @@
 """`elsewise recourse`."""
 
-from collections.abc import Iterator
+import gc
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from elsewise.cli.options import Outcome, command
@@ -10,10 +11,24 @@ from elsewise.cli.recourse_options import Request
 @command
 def recourse(request: Request) -> Outcome:
     """What is the cheapest thing this person can do? Find a plan for each row of a table."""
-    from elsewise.cli.recourse_run import run
-
-    summary = run(request)
+    summary = planned(request)
     return Outcome(summary, "\n".join([*plan_lines(summary), f"Open {request.out / 'report.html'}"]))
+
+
+def planned(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]:
+    """Write the results folder and return its summary. With `by`, even an empty one, it is an audit."""
+    # Importing scikit-learn and pandas makes a million lasting objects. Looking through them for garbage again and
+    # again would take a third of the time of a short command.
+    gc.disable()
+    try:
+        from elsewise.cli.recourse_run import run
+        from elsewise.cli.recourse_setup import set_up
+
+        setup = set_up(request, by or ())
+        gc.freeze()
+    finally:
+        gc.enable()
+    return run(setup, audit=by is not None)
 
 
 def plan_lines(summary: dict[str, Any]) -> Iterator[str]:
@@ -23,4 +38,5 @@ def plan_lines(summary: dict[str, Any]) -> Iterator[str]:
     if summary["unscored"]:
         yield f"{summary['unscored']:,} could not be read or scored; {summary['files']['details']} says why."
     if costs := summary["costs"]:
-        yield f"Cost: {costs['median']:.3g} at the median, from {costs['least']:.3g} to {costs['most']:.3g}."
+        spread = f" at the median, from {costs['least']:.3g} to {costs['most']:.3g}"
+        yield f"Cost: {costs['median']:.3g}{spread * (costs['least'] < costs['most'])}."

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.cli.recourse_options import Request
-from elsewise.cli.recourse_setup import Setup, set_up
+from elsewise.cli.recourse_setup import Setup
 from elsewise.core.errors import InputError, explained
 from elsewise.core.libraries import required
 from elsewise.core.progress import Progress
@@ -29,13 +29,12 @@ from elsewise.report.plan_tally import PlanTally
 from elsewise.report.plans import plans_page
 from elsewise.report.rendering import write_summary_and_page
 
-_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_WAIT = 20
 _MOST_CELLS_PER_CHUNK = 5_000_000
 
 
-def run(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]:
-    """Write the results folder and return its summary. With `by`, even an empty one, it is an audit."""
-    setup, work = set_up(request, by or ()), Work(request.out)
+def run(setup: Setup, audit: bool) -> dict[str, Any]:
+    request, work = setup.request, Work(setup.request.out)
     sheet, tally = setup.typist.sheet, PlanTally()
     labeller = Labeller(None if sheet.ending == ".parquet" else "line")
     outcomes: list[pd.DataFrame] = []
@@ -50,10 +49,10 @@ def run(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]:
                 further = _changed(cells.take(owners), rows.take(owners), findings.alternative_changes, sheet, mark)
                 tables.add(findings, planned, further, labels, mark)
                 tally.add(findings, rows, labels)
-                if by is not None:
+                if audit:
                     outcomes.append(_outcomes(findings, rows, setup.by))
         summary = tally.summary() | tables.summary
-        if by is None:
+        if not audit:
             write_summary_and_page(draft, summary, plans_page(summary, tally))
             return summary
         (draft / "plans.html").write_text(plans_page(summary, tally), "utf-8", errors="replace")
@@ -146,6 +145,9 @@ def _workers(request: Request) -> Iterator[int]:
 
     distributed = required("distributed", "dask")
     with explained(f"No Dask scheduler answers at {request.dask}", "Check the address, as in tcp://host:8786."):
-        client = distributed.Client(request.dask, timeout=_SECONDS_TO_CONNECT)
-    with client, joblib.parallel_config(backend="dask"):
-        yield -1 if request.jobs is None else request.jobs
+        client = distributed.Client(request.dask, timeout=_SECONDS_TO_WAIT)
+    with client:
+        with explained(f"The Dask cluster at {request.dask} has no workers", "Start some, and try again."):
+            client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)
+        with joblib.parallel_config(backend="dask"):
+            yield -1 if request.jobs is None else request.jobs

@@ -45,7 +45,7 @@ class Setup:
         asked, sound = self.request, rows.drop(index=list(faults)) if faults else rows
         if not len(sound):
             return Findings.of(None, None, faults)
-        common = {"threshold": asked.threshold, "seed": asked.seed}
+        common: dict[str, Any] = {"threshold": asked.threshold, "seed": asked.seed}
         wishes = {name: getattr(asked, name) for name in ("plans", "plausible", "blockers", "seconds")}
         wishes |= {"robust": self.labels, "jobs": jobs, "progress": progress}
         plans = self.recourse.explain(sound, self.target, **common, **wishes)
@@ -76,9 +76,8 @@ def set_up(request: Request, by: Sequence[str]) -> Setup:
     target = _target(request.to, data)
     data.model.goal(target, request.threshold)
     recourse = Recourse(model, data.frame[data.inputs], actions, request.cost, solver=request.solver, classes=classes)
-    needed = list(dict.fromkeys([*data.model.predictor.columns, *(lever.name for lever in recourse._space.levers)]))
-    refuse(data.faults, needed)
-    typist = _typist(request.rows, data, needed)
+    refuse(data.faults, recourse.columns)
+    typist = _typist(request.rows, data, recourse.columns)
     reference = None
     if request.reference is not None:
         others = _typist(request.reference, data, list(data.model.predictor.columns))

@@ -20,7 +20,7 @@ class Categories:
     def __init__(self, levels: Iterable[Any]) -> None:
         self.levels = [level for level in dict.fromkeys(levels) if not pd.isna(level)]
         self._exact = {str(level): level for level in self.levels}
-        self._loose = defaultdict(list)
+        self._loose: dict[Any, list[Any]] = defaultdict(list)
         for level in self.levels:
             self._loose[_key(level)].append(level)
         # In a column of truths, yes, 1 and TRUE are one.
@@ -33,7 +33,7 @@ class Categories:
         """Return the category, NaN, or the cell's own text for a category that is not known."""
         if cell in self._exact:
             return self._exact[cell]
-        if self.levels and len(near := self._loose.get(_key(cell), ())) == 1:
+        if self.levels and len(near := self._loose.get(_key(cell), [])) == 1:
             return near[0]
         return np.nan if cell.strip() in missing else cell.strip()
 

@@ -158,6 +158,9 @@ class Typist:
             column = self._numbers(cells, None)
             if numeric or _mostly_numbers(cells, column):
                 return column
+        if words and all(cell.startswith(" ") for cell in start.unique().to_pylist() if cell):
+            # Where every cell has a space before it, as in some copies of Adult, a function may well expect it.
+            self._categories[name] = Categories(filter(str.strip, _text(cells)[0].unique().to_pylist()))
         return _Column(self._category(name, cells))
 
     def _numbers(self, cells: pd.Series, like: pd.Series | None) -> _Column:
