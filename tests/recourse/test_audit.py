@@ -90,13 +90,15 @@ def test_a_column_of_names_is_pooled():
     assert len(table) == 202 and table.iloc[-1][["group", "people"]].tolist() == ["(all others)", 300]
 
 
-def test_an_audit_agrees_with_the_plans_and_leaves_out_what_has_no_score():
+def test_an_audit_agrees_with_the_plans_and_leaves_out_what_has_no_score(tmp_path):
     random = np.random.default_rng(0)
     data = pd.DataFrame({"savings": random.integers(0, 10, 300), "age": random.integers(20, 60, 300)})
     model = LogisticRegression().fit(data, data.savings + data.age / 2 > 25)
     rows = data[:80].assign(young=data.age < 30, savings=data.savings.where(data.index != 3))
     recourse = ew.Recourse(model, data, ew.Actions(frozen=["age"]))
-    plans, table = recourse.explain(rows, True), recourse.audit(rows, True, by="young").table.set_index("group")
+    plans, audit = recourse.explain(rows, True), recourse.audit(rows, True, by="young")
+    table = audit.table.set_index("group")
+    assert "Frozen: age" in (ew.save_results(audit, tmp_path / "audit") / "report.html").read_text("utf-8")
     assert table.unscored["everyone"] == 1 and table.unknown["everyone"] == 0
     assert table.approval_rate["everyone"] == pytest.approx(model.predict(rows.dropna()[list(data)]).mean())
     assert table.recourse_max["True"] == 0 and table.infeasible["True"] == rows.dropna().young.sum()

@@ -247,6 +247,7 @@ def test_the_scale_and_the_reference_own_up(table):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"seed": -1}, "from 0 up"),
         ({"method": "shap"}, "Did you mean 'shapley'"),
         ({"reference": pd.DataFrame({"income": [1]})}, "not found in `reference`"),
         ({"reference": pd.DataFrame(columns=["income", "debts", "home", "age"])}, "no row that the model can score"),

@@ -45,5 +45,5 @@ def _largest(values: pd.Index, counts: np.ndarray) -> tuple[np.ndarray, list[str
 
 def _spelled(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if abs(value) >= 1e6 and value.is_integer() else f"{value:.7g}"
+        return f"{value:.0f}" if 1e6 <= abs(float(value)) < 1e16 and value.is_integer() else f"{value:.7g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)

@@ -8,7 +8,7 @@ import pandas as pd
 from elsewise.recourse.mixing import Mixing, Shares, all_subsets, with_every_donor
 from elsewise.tables.goals import Goal
 
-# Times the root of the number of columns, as in the authors' code for tables.
+# Times the root of the number of columns, as in the `lime` package.
 _KERNEL_WIDTH = 0.75
 
 

@@ -68,7 +68,8 @@ def reasons_for(
     """Without a `reference`, rows are set against those of `data` that meet the goal."""
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"There is no method {method!r} for reasons. {nearest(method, METHODS)}")
-    goal.model.check_rows(rows)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed is {seed!r}. Give a whole number from 0 up.")
     way = METHODS[method](goal)
     group, words = _reference_group(goal, data, reference)
     if len(group) > way.most_references:

@@ -1,7 +1,7 @@
 """Interventional Shapley values by raw column: exact where we see the model's structure or it has few columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from math import comb
 
 import numpy as np
@@ -104,7 +104,6 @@ class Seen(ABC):
 
     def _encoded(self, rows: pd.DataFrame) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield each column's place, its features' places, and their values."""
-        name: Hashable
         for column, name in enumerate(self.used):
             if name in self.features:
                 yield column, self.features[name], self.structure.encode(name, rows[name])

@@ -28,8 +28,8 @@ def tree_values(
 ) -> float:
     """Add to `values` (columns, rows), and return the reference's mean. `features` has the rows, then the reference."""
     sizes = range(min(depth, len(values)) + 1)
-    # The chance that, of `own` and `other` columns in a random order, a given one of the first kind comes last of its
-    # kind and before all of the other.
+    # Of `own` and `other` columns in a random order, the chance that a given one of the first kind comes last of its
+    # kind, and before all of the other kind.
     chances = np.array([[own and 1 / (own * comb(own + other, own)) for other in sizes] for own in sizes], float)
     # One set of types, so that the loop is compiled once for all libraries.
     links = (np.array(part, np.int64) for part in (trees.roots, trees.feature, trees.left, trees.right, trees.table))

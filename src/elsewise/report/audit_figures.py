@@ -59,7 +59,7 @@ def _draw(panels: Any, place: int, group: dict[str, Any]) -> None:
     names = ("approval_rate", "recourse_min", "cost_median"), ("approval_rate", "recourse_max", "cost_median")
     for panel, name, upper in zip(panels, *names):
         span(panel, f"{name}_low", f"{upper}_high", color=_BLUE, linewidth=1.5)
-        panel.plot(group[name], place, "o", color=_BLUE, markerfacecolor="white" if group["small"] else _BLUE)
+        span(panel, name, upper, color=_BLUE, linestyle="", marker="o", mfc="white" if group["small"] else _BLUE)
 
 
 def _label(name: str) -> str:
