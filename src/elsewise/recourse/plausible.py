@@ -15,6 +15,7 @@ from elsewise.recourse.solution import Solution, Solver
 
 NEIGHBOURS = 3
 SHARE = 0.9
+LEAST_VARIANCE = 0.05  # Added in every direction, so that columns which nearly repeat each other leave some room.
 MOST_ROWS, FEWEST_ROWS = 2000, 20
 MOST_LEVELS = 32  # Rarer categories share one place.
 # On this grid float32 sums are exact, so that a distance does not depend on the batch that it is computed in.
@@ -23,7 +24,7 @@ LIMIT = "elsewise: the limit of distance"
 
 
 class Crowd:
-    """Real rows, and how far a row is from its few nearest. Numbers count in deviations, and another category as 1."""
+    """Real rows, and how far a row is from its few nearest. Numbers are whitened, and another category counts 1."""
 
     def __init__(self, real: Cases) -> None:
         self.space, codes = real.space, np.ma.masked_invalid(real.own)
@@ -38,6 +39,9 @@ class Crowd:
             for column, lever in enumerate(self.space.levers)
         ]
         self.gaps = np.isnan(real.own).any(axis=0)
+        numbers = self._parts(real.own)[0]
+        variances, axes = np.linalg.eigh(numbers.T @ numbers / len(numbers))
+        self._whitening = axes * np.sqrt((1 + LEAST_VARIANCE) / (variances + LEAST_VARIANCE))
         points = self._points(real.own)
         self._real = np.vstack([-2 * points.T, (points**2).sum(axis=1)])
         self.radius = float(np.quantile(self._distances(real.own, skip=1), SHARE))
@@ -56,15 +60,17 @@ class Crowd:
         return np.sqrt(np.maximum(nearest[:, skip:] + (points**2).sum(axis=1, keepdims=True), 0)).mean(axis=1)
 
     def _points(self, codes: np.ndarray) -> np.ndarray:
-        """A missing cell and a special code count as categories."""
-        parts = [np.isnan(codes[:, self.gaps]) * 0.5**0.5]
-        for column, (lever, marks) in enumerate(zip(self.space.levers, self.marks)):
-            marked = codes[:, [column]] == marks
-            parts.append(marked * 0.5**0.5)
-            if lever.kind is not Kind.UNORDERED:
-                scaled = np.nan_to_num((codes[:, column] - self.centre[column]) / self.spread[column]).clip(-1e3, 1e3)
-                parts.append(np.where(marked.any(axis=1), 0, scaled)[:, None])
-        return (np.rint(np.hstack(parts) * RESOLUTION) / RESOLUTION).astype(np.float32)
+        numbers, marks = self._parts(codes)
+        points = np.hstack([numbers @ self._whitening, marks * 0.5**0.5])
+        return (np.rint(points * RESOLUTION) / RESOLUTION).astype(np.float32)
+
+    def _parts(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers in deviations, and marks for categories, special codes and missing cells."""
+        marked = [codes[:, [column]] == marks for column, marks in enumerate(self.marks)]
+        numbers = np.nan_to_num((codes - self.centre) / self.spread).clip(-1e3, 1e3)
+        numbers[np.column_stack([marks.any(axis=1) for marks in marked])] = 0
+        scaled = [lever.kind is not Kind.UNORDERED for lever in self.space.levers]
+        return numbers[:, scaled], np.hstack([np.isnan(codes[:, self.gaps]), *marked])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +99,7 @@ class Plausible(Stricter):
     def __init__(self, aim: Aim, data: pd.DataFrame, inner: Solver, data_cases: Cases, seed: int = 0) -> None:
         if len(data) < FEWEST_ROWS:
             raise InputError(
-                f"The data has {len(data)} rows, too few to tell which plans are plausible. Give at least {FEWEST_ROWS}."
+                f"The data has {len(data)} rows, too few to tell what is plausible. Give at least {FEWEST_ROWS}."
             )
         self.crowd = Crowd(Cases.of(data_cases.space, data.sample(min(len(data), MOST_ROWS), random_state=seed)))
         margins = aim.margin(data_cases.rows.iloc[:100])

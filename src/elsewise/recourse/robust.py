@@ -21,7 +21,7 @@ from elsewise.tables.model import TableModel
 
 REFITS, FEWEST_REFITS = 24, 5
 # Above the 90% that we are after, since a search seeks out the places where a few refits happen to agree.
-CONFIDENCE = 0.94
+CONFIDENCE = 0.93
 # Every candidate is scored by every refit, and the search has the plain plan to begin from.
 EFFORT = Effort(anchors=1, curve_points=100, sums=45, mutants=60, strangers=24, rounds=7)
 
@@ -49,7 +49,7 @@ class Lasting:
 
 
 class Robust(Stricter):
-    """`labels` holds those of `data`, or models that are refitted already, or is a function from a sample to a model."""
+    """`labels` holds those of `data` or refitted models, or is a function from a sample of rows to a model."""
 
     def __init__(
         self, goal: Goal, data: pd.DataFrame, labels: Any, inner: Solver, data_cases: Cases, seed: int = 0
@@ -83,6 +83,11 @@ def _refits(model: TableModel, data: pd.DataFrame, labels: Any, space: Space, se
         with explained("The function given as `robust` failed", "It must take rows of the data and return a model."):
             fitted = [labels(data.iloc[sample]) for sample in _samples(len(data), groups, seed)]
         return [TableModel(refit, data, model.classes) for refit in fitted]
+    if not model.refittable:
+        raise InputError(
+            f"We cannot fit {model.description} again. Give `robust` a list of refitted models, "
+            "or a function from rows of the data to a fitted model."
+        )
     labels = _checked(labels, data)
     groups += [labels] if model.classes else []
     return [model.refitted(data.iloc[sample], labels.iloc[sample]) for sample in _samples(len(data), groups, seed)]
@@ -112,7 +117,7 @@ def _checked(labels: Any, data: pd.DataFrame) -> pd.Series:
 
 
 def _samples(count: int, groups: list[pd.Series], seed: int) -> Iterator[np.ndarray]:
-    """Yield bootstrap samples. One that lacks a class or a category gets a row of it, or its refit could not score it."""
+    """Yield bootstrap samples. One that lacks a class or a category gets a row of it, for its refit to know it."""
     random = np.random.default_rng([seed, count])
     codes = [pd.factorize(group, use_na_sentinel=False)[0] for group in groups]
     for _ in range(REFITS):

@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 
 FIRST_CALL = 8  # Candidates for a model whose speed is not known yet.
-CLOSING_SHARE = 0.35  # Of the time, kept for confirming and shrinking.
 
 
 @dataclass
@@ -31,13 +30,8 @@ class Clock:
     def left(self) -> float:
         return self.seconds - (time.perf_counter() - self.start)
 
-    def closing(self) -> bool:
-        return self._past(CLOSING_SHARE)
-
-    def over(self) -> bool:
-        return self._past(0.05)
-
-    def _past(self, share: float) -> bool:
-        past = self.left < share * self.seconds
-        self.cut_short |= past
-        return past
+    def under(self, share: float) -> bool:
+        """Say whether less than a share of the time is left, for a caller that then stops."""
+        under = self.left < share * self.seconds
+        self.cut_short |= under
+        return under

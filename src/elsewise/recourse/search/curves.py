@@ -10,13 +10,13 @@ from elsewise.recourse.search.menus import Menu, with_moves
 # Of a change that the anchor already makes: its neighbourhood is where trades between columns are made.
 NEARBY = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94, 0.98, 1.02, 1.06, 1.13, 1.25, 1.5, 2])[:, None]
 BIN_WIDTH = 0.03  # In the logarithm of the cost.
-BINS = 100
+BINS, PER_BIN = 100, 2
 NOISE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """`moves` sets `column` of `anchor` to `value`, in order of both. The anchor itself comes first in `codes`."""
+    """Each point sets a `column` of `anchor` to a `value`, in order of both. In `codes` the anchor comes first."""
 
     menu: Menu
     anchor: np.ndarray
@@ -27,8 +27,9 @@ class Curves:
     def around(cls, menu: Menu, anchor: np.ndarray, below: float, count: int, random: np.random.Generator) -> "Curves":
         column, value = menu.sample(below, count, random)
         changed = np.flatnonzero(menu.changed(anchor))
-        column = np.concatenate([column, np.tile(changed, len(NEARBY))])
-        value = np.concatenate([value, menu.blended(anchor, NEARBY)[:, changed].ravel()])
+        nearby = np.vstack([menu.blended(anchor, NEARBY), menu.snapped(anchor + [[-1], [1]] * menu.step)])
+        column = np.concatenate([column, np.tile(changed, len(nearby))])
+        value = np.concatenate([value, nearby[:, changed].ravel()])
         moves = np.unique((column + 1j * value)[value != anchor[column]])
         return cls(menu, anchor, moves.real.astype(np.intp), moves.imag)
 
@@ -36,20 +37,20 @@ class Curves:
     def codes(self) -> np.ndarray:
         return np.vstack([self.anchor, with_moves(self.anchor, self.column, self.value)])
 
-    def crossings(self, reply: Reply) -> np.ndarray:
+    def crossings(self, reply: Reply, clearance: float) -> np.ndarray:
         """Return the plans where a line through two neighbouring points of a curve reaches the goal.
 
         This lands on the boundary of a smooth model, and inside a range that the points themselves step over.
         """
-        margin, column = reply.margin[1:], self.column[:-1]
+        margin, column = reply.margin[1:] - clearance, self.column[:-1]
         with np.errstate(divide="ignore", invalid="ignore"):
             share = margin[:-1] / (margin[:-1] - margin[1:])
         found = np.flatnonzero((column == self.column[1:]) & self.menu.scaled[column] & (np.abs(share - 0.5) < 1.5))
         roots = self.value[found] + share[found] * np.diff(self.value)[found]
         uphill = np.sign(np.diff(margin)[found]) * self.menu.step[column[found]]
-        return self.menu.snapped(with_moves(self.anchor, column[found], roots + 0.501 * uphill))
+        return self.menu.snapped(with_moves(self.anchor, column[found], roots + 0.499 * uphill))
 
-    def best_sums(self, reply: Reply, below: float, count: int, width: int) -> np.ndarray:
+    def best_sums(self, reply: Reply, below: float, count: int) -> np.ndarray:
         """Return plans near the front of cost against margin, if the curves added up: a multiple-choice knapsack."""
         menu, space = self.menu, self.menu.space
         gains, base = reply.margin[1:] - reply.margin[0], reply.costs[0]
@@ -79,7 +80,7 @@ class Curves:
             cost, gain = combine.outer(cost, price[order]).ravel(), np.add.outer(gain, lift[order]).ravel()
             changes = np.add.outer(changes, (values != menu.own[column]) & counted[column]).ravel()
             kept = np.flatnonzero((cost < top) & (changes <= (space.most_changes or 0)))
-            kept = kept[_best_in_bins(cost[kept] / top, changes[kept], gain[kept], width)]
+            kept = kept[_best_in_bins(cost[kept] / top, changes[kept], gain[kept])]
             cost, gain, changes = cost[kept], gain[kept], changes[kept]
             trail.append((column, values, kept))
 
@@ -91,7 +92,7 @@ class Curves:
         return plans
 
 
-def _best_in_bins(shares: np.ndarray, changes: np.ndarray, gain: np.ndarray, width: int) -> np.ndarray:
+def _best_in_bins(shares: np.ndarray, changes: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """Keep the highest few gains for each cost and number of changes. The runners-up allow for the model's error."""
     depth = np.log(np.maximum(shares, 1e-300)) / -BIN_WIDTH
     # Far below the best cost, the bins are ten times as wide.
@@ -101,7 +102,7 @@ def _best_in_bins(shares: np.ndarray, changes: np.ndarray, gain: np.ndarray, wid
     order = order[np.argsort(keys[order], kind="stable")]
     keys = keys[order]
     kept = np.ones(len(keys), bool)
-    kept[width:] = keys[width:] != keys[:-width]
+    kept[PER_BIN:] = keys[PER_BIN:] != keys[:-PER_BIN]
     return order[kept]
 
 

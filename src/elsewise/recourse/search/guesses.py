@@ -1,4 +1,4 @@
-"""Candidates that need no local model. They cross the flat parts of a margin, and find changes that only pay together."""
+"""Candidates that need no local model. They cross a margin's flat parts, and find changes that only pay together."""
 
 import numpy as np
 

@@ -36,7 +36,7 @@ def listed(cases: Cases, owner: int, clock: Clock) -> Asking[tuple[np.ndarray, S
         if len(valid := np.flatnonzero(reply.margin > 0)):
             best, undecided[places[valid[0]] :] = reply.codes[valid[0]], False
         waiting, size = waiting[undecided], min(4 * size, LARGEST_ROUND)
-        if len(waiting) and clock.over():
+        if len(waiting) and clock.under(0.05):
             return (cases.own[owner], Status.TIMEOUT) if best is None else (best, Status.FOUND)
     return (cases.own[owner], Status.INFEASIBLE) if best is None else (best, Status.OPTIMAL)
 

@@ -30,7 +30,7 @@ class Search:
 
     def __init__(self, aim: Aim, data_cases: Cases, seed: int = 0, effort: Effort | None = None) -> None:
         self.aim, self.data_cases, self.seed, self.effort = aim, data_cases, seed, effort or Effort()
-        self._pace = Pace()
+        self.pace = Pace()
 
     def solve(self, cases: Cases, seconds: float, starts: np.ndarray | None = None) -> Solution:
         """`starts` (N, S, J) holds plans to begin from. They need be neither valid nor within the actions."""
@@ -43,7 +43,7 @@ class Search:
             given = np.empty((len(places), 0, columns)) if starts is None else starts[places]
             given = np.concatenate([given, self._own_starts(group, clock)], axis=1)
             askers = [self._solved(group, owner, given[owner], clock) for owner in range(len(places))]
-            for place, result in zip(places, answered(askers, group, self.aim, clock, self._pace)):
+            for place, result in zip(places, answered(askers, group, self.aim, clock, self.pace)):
                 codes[place], status[place] = result
         return Solution(codes, status)
 
@@ -60,13 +60,13 @@ class Search:
             hunt = Hunt(Menu(cases, owner, self._landmarks), self.data_cases.own, self.effort, clock, self.seed)
             if (plan := (yield from hunt.run(starts))) is not None:
                 return plan, Status.FOUND
-            if plans > LISTED_AT_LAST or clock.over():
+            if plans > LISTED_AT_LAST or clock.under(0.05):
                 return cases.own[owner], Status.TIMEOUT if clock.cut_short else Status.NOT_FOUND
         return (yield from listed(cases, owner, clock))
 
 
 class Gradient(Search):
-    """Wachter's method for a differentiable model. The search rounds, repairs and shrinks its plans, and adds categories."""
+    """Wachter's method for a smooth model. The search repairs and shrinks its plans, and adds the categories."""
 
     name = "gradient"
 

@@ -7,7 +7,7 @@ import numpy as np
 from elsewise.core.status import Status
 from elsewise.recourse.cases import Cases
 from elsewise.recourse.search.solvers import Search
-from elsewise.recourse.solution import Solution, Solver
+from elsewise.recourse.solution import Solution, Solver, has_plan
 
 
 class Stricter:
@@ -20,7 +20,7 @@ class Stricter:
         start = time.perf_counter()
         plain = self.inner.solve(cases, seconds / 2)
         codes, status = plain.codes.copy(), plain.status.astype(object)
-        waiting = (status == Status.OPTIMAL) | (status == Status.FOUND)
+        waiting = has_plan(status)
         if len(planned := np.flatnonzero(waiting)):
             waiting[planned] = ~self.search.aim.met(cases.frame(planned, codes[planned]))
         if len(places := np.flatnonzero(waiting)):

@@ -43,7 +43,7 @@ def descended(goal: "Goal", cases: Cases, data: np.ndarray, clock: Clock, seed: 
         cost = cases.cost(owners, codes)
         better = (margin > 0) & (cost < least)
         best[better], least[better] = codes[better], cost[better]
-        if clock.left < 0.7 * clock.seconds:
+        if clock.under(0.7):
             break
         if gap is None:
             gap = np.repeat(np.maximum(np.abs(margin[::RESTARTS]), 1e-12), RESTARTS)
