@@ -4,6 +4,7 @@ Seeds from 100 up chose the defaults; seed 0 gives the manual's figures.
 """
 
 import argparse
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -153,5 +154,6 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
+    warnings.filterwarnings("ignore", "Precision loss")  # The t-test meets scores that are all 0 or 1.
     for part in given.parts:
         PARTS[part](Study(given))

@@ -35,9 +35,9 @@ def test_at_the_last_layer_scores_collapse_and_the_test_still_tells(method):
     table = ew.TCAV(Left(), method=method).fit(concepts, random=noise(100, 4)).explain(noise(9, 5), target=1).table
     used, opposed, ignored = table.itertuples()
     assert table.score.isin([0, 1]).all() and (used.score, opposed.score) == (1, 0)
-    assert used.significant and opposed.significant and table.significant.dtype == bool
-    assert not ignored.significant or method == "classifier"  # Which is why means are the default.
-    assert used.effect_low < 8 * 0.5 < used.effect_high and opposed.effect < 0 and abs(ignored.effect) < used.effect / 5
+    assert table.significant.tolist() == [True, True, False] and table.significant.dtype == bool
+    assert used.effect_low < 8 * 0.5 < used.effect_high and opposed.effect < 0
+    assert abs(ignored.effect) < min(ignored.random_effect, used.effect / (5 if method == "means" else 3))
     assert ignored.accuracy > 0.95 and ignored.score_low < 0.1 and ignored.score_high > 0.9 and used.score_low > 0.6
     assert table.p_corrected.tolist() == pytest.approx((3 * table.p_value).clip(upper=1).tolist())
 

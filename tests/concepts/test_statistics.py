@@ -28,11 +28,11 @@ def plain_step(method, features, labels):
 @pytest.mark.parametrize("width", [4, 90])
 def test_steps_are_those_of_plain_means_and_of_scikit_learn(method, width):
     features, labels, kept = sample(30, width), np.arange(30) < 8, np.arange(30) % 3 > 0
-    separator = Separator(method, features, np.arange(30))
+    separator = Separator(method, features, np.arange(30), labels)
     step, mirrored = separator.steps(np.stack([labels, ~labels])).float() @ features
     torch.testing.assert_close(step, plain_step(method, features, labels), atol=1e-4, rtol=0)
     torch.testing.assert_close(mirrored, -step)
-    part = separator.steps_among(kept[None], labels).float()[0] @ features
+    part = separator.steps_among(kept[None]).float()[0] @ features
     torch.testing.assert_close(part, plain_step(method, features[kept], labels[kept]), atol=1e-4, rtol=0)
 
 
@@ -41,7 +41,7 @@ def test_accuracy_is_held_out(method):
     labels, noise = np.arange(120) < 40, sample(120, 2000)
 
     def accuracy(features):
-        places = held_out_likeness(Separator(method, features, np.arange(120)), features, labels, 0)
+        places = held_out_likeness(Separator(method, features, np.arange(120), labels), features, 0)
         return vectors.balanced_accuracy(places, labels)
 
     assert 0.4 < accuracy(noise) < 0.6  # On the images that it was found from, it would be 1.
@@ -49,8 +49,8 @@ def test_accuracy_is_held_out(method):
 
 
 def effects(method, features, gradients, examples, deals=2000):
-    separator = Separator(method, features, np.arange(len(features)))
     dealt = np.vstack(list(labellings(examples, len(features) - examples, deals, np.random.default_rng(0))))
+    separator = Separator(method, features, np.arange(len(features)), dealt[0])
     return (separator.steps(dealt) @ (features @ gradients.T).double()).numpy()
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from safetensors.torch import save_file
 
 from elsewise.concepts.explainer import TCAV
 from elsewise.datasets import captions
@@ -30,7 +29,6 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
         net = captions.train(digits[:TRAINING_IMAGES], labels[:TRAINING_IMAGES], noise, steps, seed)
         answer = TCAV(net).fit(concepts, random, seed=seed).explain(inputs[:INPUTS], TARGET)
         (own := folder / f"noise-{100 * noise:.0f}").mkdir()
-        save_file(net.state_dict(), own / "classifier.safetensors")
         follows, table = captions.what_decides(net, *unseen), write_results(answer, own)["table"]
         networks.append({"noise": noise, "folder": own.name, "follows": follows, "table": table})
         tables.append(answer.table)

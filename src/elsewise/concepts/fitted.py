@@ -70,13 +70,10 @@ class Fitted(Fit):
         return [[self._vector(concept, features) for features in self.features] for concept in self.concepts]
 
     def _vector(self, concept: Concept, features: Tensor) -> Vector:
-        separator, own, labels = (
-            Separator(self.method, features, concept.rows),
-            features[concept.rows],
-            concept.is_example,
-        )
+        own, labels = features[concept.rows], concept.is_example
+        separator = Separator(self.method, features, concept.rows, labels)
         step = separator.steps(labels[None])[0].float() @ own
-        held_out = held_out_likeness(separator, own, labels, self.seed)
+        held_out = held_out_likeness(separator, own, self.seed)
         return Vector(step, own[concept.examples :].mean(0), held_out, balanced_accuracy(held_out, labels))
 
     def compared(self, names: Sequence[str]) -> Self:

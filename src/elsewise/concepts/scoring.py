@@ -100,20 +100,23 @@ class Scoring:
         random, labels = self._random(concept, 0), concept.is_example
         dealt = np.vstack([labels, shuffled(labels, DRAWS, random)])
         halves = np.hstack([shuffled(np.arange(n) < n // 2, DRAWS, random) for n in (concept.examples, concept.others)])
-        return [
-            torch.cat([separator.steps(dealt), separator.steps_among(halves, labels)]).float()
-            for separator in self._separators(concept)
-        ]
+        separators = self._separators(concept)
+        steps = {each: torch.cat([each.steps(dealt), each.steps_among(halves)]).float() for each in set(separators)}
+        return [steps[each] for each in separators]
 
     def _dealt(self, concept: Concept, products: Tensor, deals: int) -> np.ndarray:
         """Return the effects under each labelling, shaped (labellings, layers × classes)."""
         separators, effects = self._separators(concept), []
         for labels in labellings(concept.examples, concept.others, deals, self._random(concept, 1)):
-            effects.append(torch.cat([each.steps(labels) @ own.T for each, own in zip(separators, products)], 1))
+            steps = {each: each.steps(labels) for each in set(separators)}
+            effects.append(torch.cat([steps[each] @ own.T for each, own in zip(separators, products)], 1))
         return torch.cat(effects).numpy()
 
     def _separators(self, concept: Concept) -> list[Separator]:
-        return [Separator(self.fitted.method, features, concept.rows) for features in self.fitted.features]
+        """Return one for each layer. Means weigh the images alike at every layer, so one serves them all."""
+        method, features = self.fitted.method, self.fitted.features
+        made = [Separator(method, each, concept.rows, concept.is_example) for each in features]
+        return made[:1] * len(made) if method == "means" else made
 
     def _random(self, concept: Concept, purpose: int) -> np.random.Generator:
         """A concept's draws do not depend on which others are fitted, or in what order."""
