@@ -291,7 +291,8 @@ def test_derived_columns_in_a_chain_with_limits_and_gaps():
     assert sentences(cases.take([0]), moved(cases, income=1500)[0]) == [
         "raise income from 1000 to 1500, which lowers dti from 0.5 to 0.333333 and lowers percent from 50 to 33.3333"
     ]
-    assert not moved(cases, 1, debt=100)[1]
+    codes, allowed = moved(cases, 1, debt=100)
+    assert allowed and sentences(cases.take([1]), codes) == ["lower debt from 500 to 100"]
     assert described(space)["derived"] == ["dti = debt / income", "percent = 100 * dti"]
 
 

@@ -14,6 +14,8 @@ def further_plans(
     The main change is the dearest. Where no plan does without it, the next dearest is given up in its place.
     """
     everyone = np.arange(len(cases))
+    if not count:
+        return everyone[:0], codes[:0]
     given_up = np.zeros(codes.shape, bool)
     costs, untried = cases.costs(everyone, codes), cases.changed(everyone, codes) & cases.space.counted
     missing, owners, plans = np.full(len(cases), count), [everyone[:0]], [codes[:0]]

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
@@ -31,16 +32,20 @@ class Plans:
     cost: pd.Series
     sentences: pd.Series
     before: pd.Series
-    after: pd.Series
     blockers: pd.Series
     notes: pd.Series
     alternatives: pd.DataFrame
     alternative_rows: pd.DataFrame
     about: dict[str, Any]
-    _find_reasons: Callable[[], "Reasons"] = field()
+    _find_after: Callable[[], np.ndarray]
+    _find_reasons: Callable[[], "Reasons"]
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def after(self) -> pd.Series:
+        return pd.Series(self._find_after(), self.rows.index, name="after")
 
     @cached_property
     def reasons(self) -> "Reasons":

@@ -56,6 +56,8 @@ class Cases:
     def take(self, indices: Any) -> "Cases":
         indices = np.asarray(indices)
         indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.intp)
+        if np.array_equal(indices, np.arange(len(self))):
+            return self
         return Cases(self.space, self.rows.take(indices), self.own[indices], self.low[indices], self.high[indices])
 
     def freezing(self, mask: np.ndarray) -> "Cases":

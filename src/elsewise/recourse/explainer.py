@@ -69,6 +69,11 @@ class Recourse:
             self._space = within_reach(self._space, self.model.structure)
         self._last: tuple[Any, Any, Planner] | None = None
 
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns that rows must have: the model's, and those that the actions' rules name."""
+        return list(dict.fromkeys([*self.model.predictor.columns, *(lever.name for lever in self._space.levers)]))
+
     def explain(
         self,
         rows: pd.DataFrame,
@@ -100,38 +105,37 @@ class Recourse:
         cases = Cases.of(self._space, rows.copy())
         planner = self._planner(goal, robust, plausible, seed)
         before, notes = screened(goal, cases.rows, self._sample.rows)
-        status, scored = np.full(len(rows), Status.NOT_FOUND, object), np.flatnonzero(notes == "")
-        status[scored[goal.met(cases.rows.take(scored))]] = Status.ALREADY
-        asked = scored[status[scored] != Status.ALREADY]
+        status, close = np.full(len(rows), Status.NOT_FOUND, object), np.flatnonzero(goal.may_be_met(before))
+        status[close[goal.met(cases.rows.take(close))]] = Status.ALREADY
+        asked = np.flatnonzero((notes == "") & (status != Status.ALREADY))
 
-        codes, blocked = cases.own.copy(), [()] * len(rows)
+        codes = cases.own.copy()
+        blocked: list[tuple[str, ...]] = [()] * len(rows)
         owners, further, done = [asked[:0]], [codes[:0]], 0
         with Progress(progress).task("Finding plans") as show:
-            for batch in planned_batches(planner, cases.rows.take(asked), Wishes(plans, blockers, seconds), jobs):
+            for batch in planned_batches(planner, cases.take(asked), Wishes(plans, blockers, seconds), jobs):
                 places, done = asked[done : done + len(batch.status)], done + len(batch.status)
                 codes[places], status[places] = batch.codes, batch.status
                 for place, named in zip(places, batch.blockers):
-                    blocked[place] = named  # type: ignore[call-overload]
+                    blocked[place] = named
                 owners.append(places[batch.further_owners])
                 further.append(batch.further_codes)
                 show(done / len(asked), "")
 
         everyone, planned = np.arange(len(rows)), has_plan(status)
-        counterfactuals, after = cases.frame(everyone, codes), before.copy()
-        after[planned] = goal.value(counterfactuals[planned])
         series = partial(pd.Series, index=rows.index)
         return Plans(
             cases.rows,
-            counterfactuals,
+            cases.frame(everyone, codes),
             series(status, dtype=object, name="status"),
             series(np.where(planned | (status == Status.ALREADY), cases.cost(everyone, codes), np.nan), name="cost"),
             series(sentences(cases, codes), dtype=object, name="plan"),
             series(before, name="before"),
-            series(after, name="after"),
             series(blocked, dtype=object, name="blockers"),
             series(notes, dtype=object, name="note"),
             *_alternatives(cases, np.concatenate(owners), np.concatenate(further)),
             self._about(planner, seconds),
+            partial(_values_after, goal, cases, codes, before, np.flatnonzero(planned)),
             partial(self.reasons, cases.rows, target, threshold=threshold, seed=seed),
         )
 
@@ -167,7 +171,7 @@ class Recourse:
             if name not in rows.columns:
                 raise InputError(f"The rows have no column {name!r} to group by. {nearest(name, rows.columns)}")
         plans = self.explain(rows, target, **{"blockers": False} | options)
-        return Audit.of(plans.status, plans.cost, rows[names], plans.about)
+        return Audit.of(plans.status, plans.cost, rows[names], plans.about, options.get("seed", 0), plans.before.isna())
 
     @cached_property
     def _sample(self) -> Cases:
@@ -195,6 +199,12 @@ class Recourse:
             "cost": self._space.cost,
             "actions": described(self._space),
         } | planner.solver.about
+
+
+def _values_after(goal: Goal, cases: Cases, codes: np.ndarray, before: np.ndarray, planned: np.ndarray) -> np.ndarray:
+    after = before.copy()
+    after[planned] = goal.value(cases.frame(planned, codes[planned]))
+    return after
 
 
 def _alternatives(cases: Cases, owners: np.ndarray, codes: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -41,8 +41,7 @@ class Planner:
         self.plain, self.why = choose_solver(solver, goal, sample, seed)
         self.solver = better_solver(self.plain, goal, data, sample, robust, plausible, seed)
 
-    def plan(self, rows: pd.DataFrame, wishes: Wishes) -> Planned:
-        cases = Cases.of(self.sample.space, rows)
+    def plan(self, cases: Cases, wishes: Wishes) -> Planned:
         solution = self.solver.solve(cases, wishes.seconds)
         lucky = np.flatnonzero(has_plan(solution.status))
         owners, further = further_plans(

@@ -88,6 +88,12 @@ class Estimator(Predictor):
     def decisions(self, frame: pd.DataFrame) -> np.ndarray:
         return places_of(self.model.predict(self.feed(frame)), self.labels or ())
 
+    @property
+    def picks_the_likeliest(self) -> bool:
+        head = self.parts.head
+        known = (kind(head) and "SVC" not in kind(head)) or is_boosted(head)
+        return bool(known) and self.gives == "probability" and not self.parts.wrappers
+
     def margins(self, frame: pd.DataFrame, target: int, threshold: float | None) -> np.ndarray:
         if threshold is not None:
             if self._scores_are_logits:

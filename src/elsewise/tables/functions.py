@@ -1,6 +1,6 @@
 """A plain function of a DataFrame as a model. What it returns for the data settles how it is read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from elsewise.tables.predictor import Predictor, one_hot, places_of
 
 _SAMPLE = 512
 _MOST_NUMBERED_LABELS = 20
+_MOST_CODES = 30
 
 
 class Function(Predictor):
@@ -31,6 +32,30 @@ class Function(Predictor):
         else:
             self._read_vector(answers, classes)
         self.sample_outputs = self._outputs(answers)
+        self._coded = [name for name in self.used if data[name].dtype.kind in "iu" and self._takes_as_codes(data[name])]
+
+    @property
+    def categorical(self) -> dict[Hashable, tuple[Any, ...] | None]:
+        return dict.fromkeys(self._coded)
+
+    def _takes_as_codes(self, column: pd.Series) -> bool:
+        """Say whether it refuses the numbers between a column's few values, or takes them all for one unknown code."""
+        seen = np.sort(column.dropna().unique())
+        gaps = np.flatnonzero(np.diff(seen.astype(float)) > 1)
+        if len(seen) > _MOST_CODES or not len(gaps):
+            return False
+        rows = spread(self.sample, 8)
+        values = np.stack([seen[gaps], seen[gaps + 1], seen[gaps] + 1, seen[gaps + 1] - 1]).ravel()
+        trials = rows.take(np.tile(np.arange(len(rows)), len(values)))
+        trials[column.name] = pd.array(np.repeat(values, len(rows)), column.dtype)
+        try:
+            with hushed():
+                outputs = self.outputs(trials).reshape(4, len(gaps), -1)
+        except Exception:
+            return True
+        unknown = outputs[2, 0]
+        alike = len(set(values[2 * len(gaps) :])) > 1 and (outputs[2:] == unknown).all()
+        return bool(alike and (outputs[:2] != unknown).any(axis=2).all(axis=0).any())
 
     def _read_matrix(self, answers: np.ndarray, labels: Sequence[Any]) -> None:
         if answers.dtype.kind not in "biuf":

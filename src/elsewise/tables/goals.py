@@ -45,6 +45,10 @@ class Goal(ABC):
     def value(self, frame: pd.DataFrame) -> np.ndarray:
         return _for_rows(self._value, frame, float)
 
+    def may_be_met(self, values: np.ndarray) -> np.ndarray:
+        """Say which rows could have the outcome, given their `value`. The others need not be asked about."""
+        return ~np.isnan(values)
+
     def slopes(self, frame: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
         """Return the margin, and its derivative by each numeric column, for a differentiable model."""
         spreads = self.model.spreads
@@ -121,6 +125,11 @@ class ClassGoal(Goal):
     @property
     def value_name(self) -> str:
         return self.model.predictor.gives
+
+    def may_be_met(self, values: np.ndarray) -> np.ndarray:
+        if self.threshold is None and self.model.predictor.picks_the_likeliest:
+            return values >= 0.999 / len(self.model.classes or ())
+        return values >= (self.threshold or -np.inf)
 
     def _met(self, frame: pd.DataFrame) -> np.ndarray:
         if self.threshold is None:

@@ -37,6 +37,11 @@ class Predictor(ABC):
         """Return the place of each row's class, or −1 if it gets none."""
         return winners(self.outputs(frame))
 
+    @property
+    def picks_the_likeliest(self) -> bool:
+        """Whether it is known to decide for the class with the highest probability."""
+        return False
+
     def margins(self, frame: pd.DataFrame, target: int, threshold: float | None) -> np.ndarray:
         outputs = self.outputs(frame)
         if threshold is not None:

@@ -90,5 +90,5 @@ def _knots_of(lever: Lever, scale: Scale | None, effect: Effect | None) -> np.nd
     inside = scale.knots[(scale.knots > lever.low) & (scale.knots < lever.high)]
     below = lever.rounded_down(inside)
     ends = [lever.low, lever.high if lever.low < lever.high else lever.high + float(lever.step)]
-    bends = effect.values if effect is not None and effect.values is not None else []
+    bends = effect.values if effect is not None and effect.values is not None else np.zeros(0)
     return np.unique(np.concatenate([ends, below, lever.rounded_up(inside[below != inside]), bends]))

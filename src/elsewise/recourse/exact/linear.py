@@ -38,7 +38,8 @@ def effect_of(lever: Lever, structure: Structure, weights: np.ndarray) -> Effect
         usable = lever.low < lever.high and np.isfinite(lever.high - lever.low)
         ends = np.array([lever.low, lever.high] if usable else [0.0, 1.0])
         return Effect(np.diff(effects_at(ends), axis=0)[0] / (ends[1] - ends[0]))
-    values, effects = [], []
+    values: list[np.ndarray] = []
+    effects = []
     for stretch in in_stretches(lever):
         found = effects_at(stretch)
         kept = bends(stretch, found)[bool(values) :]

@@ -61,7 +61,7 @@ def in_stretches(lever: Lever) -> Iterator[np.ndarray]:
 
 
 def bends(values: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """Return the places of a few values, such that straight lines between them follow `effects` (values, conditions)."""
+    """Return the places of a few values, between which straight lines follow `effects` (values, conditions)."""
     kept = np.zeros(len(values), bool)
     kept[[0, -1]] = True
     size = 1 << max(len(values) - 2, 0).bit_length()

@@ -161,7 +161,7 @@ class Problem:
             patterns=self.forest.patterns,
         )
         # Any other order or flag would make numba compile again.
-        return Rows(*(np.require(array, requirements="CWA") for array in arrays))
+        return Rows(*(np.require(array, requirements=["C", "W", "A"]) for array in arrays))
 
     def _fees(self, cases: Cases, place: int, own: np.ndarray) -> np.ndarray:
         lever = self.space.levers[place]

@@ -1,13 +1,13 @@
 """The exact solver: it runs the kernels against the clock, and has the user's model confirm what they find."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elsewise.core.status import Status
 from elsewise.recourse.cases import Cases
-from elsewise.recourse.exact.compiled import advance
+from elsewise.recourse.exact.compiled import advance, announced
 from elsewise.recourse.exact.kernels.layout import Outcome
 from elsewise.recourse.exact.problem import Problem
 from elsewise.recourse.exact.rules import following
@@ -21,6 +21,7 @@ MOST_VALUES_AT_ONCE = 2**21
 MOST_RETRIES = 4
 # Just past a tie, and beyond the rounding of the kernels' bounds.
 NUDGE = 1e-11
+FAR = 1e100
 
 
 @dataclass(eq=False)
@@ -46,10 +47,13 @@ class Exact:
     def __init__(self, goal: Goal, space: Space, any_plan: bool = False) -> None:
         assert goal.model.structure is not None and goal.conditions is not None
         self.goal, self.any_plan = goal, any_plan
-        self.problem = Problem(goal.model.structure, goal.conditions, space)
+        conditions = goal.conditions
+        # A goal that is out of reach has an infinite floor, with which the kernels cannot reckon.
+        finite = np.clip(conditions.floors, -FAR, FAR)
+        self.problem = Problem(goal.model.structure, replace(conditions, floors=finite), space)
 
     def solve(self, cases: Cases, seconds: float) -> Solution:
-        """The model's arithmetic decides ties, so they are first taken as met, and ruled out once it has refused one."""
+        """The model's arithmetic decides ties. They first count as met, and are ruled out once it has refused one."""
         tolerance = self.problem.tolerance + NUDGE / 10
         codes, status = cases.own.copy(), np.full(len(cases), Status.NOT_FOUND, object)
         margins, left = np.tile(-tolerance, (len(cases), 1)), np.full(len(cases), float(seconds))
@@ -132,7 +136,8 @@ class Exact:
             state = work.state[0]
             state["first_only"] = first_only
             # With no effort this only loads or compiles the kernels, which is no row's time.
-            advance(work, rows, 0)
+            with announced():
+                advance(work, rows, 0)
             while (row := state["row"]) < len(places):
                 began = time.monotonic()
                 advance(work, rows, EFFORT)

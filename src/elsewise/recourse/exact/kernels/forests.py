@@ -34,7 +34,7 @@ def bound_by_trees(work: Work, condition: int) -> bool:
         column = work.columns[place]
         if column.cell_count and not _open_cells(column, work.knots, work.cells, state.limit - state.cheapest):
             # A mask holds 64 cells.
-            state.column, state.split = place, work.cells[column.cell_lo + 63].lo
+            state.column, state.split = place, np.nextafter(work.cells[column.cell_lo + 63].lo, -np.inf)
             state.high_first = column.point > state.split
             return True
     here, best = _walk(work, condition)
@@ -189,7 +189,7 @@ def _window(words: np.ndarray, first: int, offset: int) -> np.uint64:
 def _cheapest_in(cells: np.ndarray, window: int, mask: np.uint64) -> int:
     best, least = window, np.inf
     while mask:
-        place = window + np.int64(trailing_zeros(mask))
+        place = window + int(np.int64(trailing_zeros(mask)))
         if cells[place].extra < least:
             best, least = place, cells[place].extra
         mask &= mask - ONE

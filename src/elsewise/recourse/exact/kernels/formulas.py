@@ -117,8 +117,8 @@ def _undo(unknown: Record, operation: int, first: Record, second: Record) -> Non
 def enclose(derived: Record, columns: np.ndarray, steps: np.ndarray, slopes: np.ndarray) -> tuple[float, float]:
     """Fill `slopes`, and return the range over the box of the derived column's change less slopes · the sources'.
 
-    Each operation is replaced by its tangent at the middle of its operands' ranges, so the range shrinks with the square
-    of the box's size.
+    Each operation is replaced by its tangent at the middle of its operands' ranges, so the range shrinks with the
+    square of the box's size.
     """
     may_stay = _forwards(derived, columns, steps, False)
     for place in range(len(slopes)):
@@ -139,7 +139,7 @@ def enclose(derived: Record, columns: np.ndarray, steps: np.ndarray, slopes: np.
             left.slope = step.slope * by_left
         offset, error = offset + step.slope * constant, error + abs(step.slope) * stray
         size += abs(step.slope) * (abs(step.lo) + abs(step.hi))
-    derived.bent = not error == 0
+    derived.bent = error != 0
     lo, hi = offset - error - ROUNDING * size, offset + error + ROUNDING * size
     return (min(lo, 0.0), max(hi, 0.0)) if may_stay and lo <= hi else (lo, hi)
 

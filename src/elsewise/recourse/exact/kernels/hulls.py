@@ -11,6 +11,8 @@ from elsewise.recourse.exact.kernels import kernel
 from elsewise.recourse.exact.kernels.layout import Record
 
 SMALLEST_BLOCK = 8
+# A hull with more corners loses every other one, and is lowered to stay under the cost.
+MOST_CORNERS = 32
 
 
 @kernel
@@ -39,10 +41,12 @@ def corner_at(column: Record, knots: np.ndarray, corner: int, rising: bool) -> t
 
 
 @kernel
-def hull_of(knots: np.ndarray, first: int, size: int, rising: bool) -> tuple[int, int]:
-    """Return where a block's corners are listed."""
+def hull_of(knots: np.ndarray, first: int, size: int, rising: bool) -> tuple[int, int, float]:
+    """Return where a block's corners are listed, and how far they must be lowered."""
     middle = knots[first + size // 2]
-    return (middle.first_rise, middle.end_rise) if rising else (middle.first_fall, middle.end_fall)
+    if rising:
+        return middle.first_rise, middle.end_rise, middle.sag_rise
+    return middle.first_fall, middle.end_fall, middle.sag_fall
 
 
 @kernel
@@ -56,10 +60,10 @@ def build_hulls(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray, corn
                 middle = knots[first + size // 2]
                 middle.first_rise = count
                 if column.rises:
-                    count = _build(column, knots, corners, count, first, size, size > 0)
+                    count, middle.sag_rise = _build(column, knots, corners, count, first, size, True)
                 middle.end_rise = middle.first_fall = count
                 if column.falls:
-                    count = _build(column, knots, corners, count, first, size, size < 0)
+                    count, middle.sag_fall = _build(column, knots, corners, count, first, size, False)
                 middle.end_fall = count
                 for condition in range(curves.shape[1] if column.tabulated else 0):
                     slope = (curves[first + size, condition] - curves[first, condition]) / (
@@ -75,16 +79,17 @@ def build_hulls(columns: np.ndarray, knots: np.ndarray, curves: np.ndarray, corn
 @kernel
 def _build(
     column: Record, knots: np.ndarray, corners: np.ndarray, start: int, first: int, size: int, rising: bool
-) -> int:
+) -> tuple[int, float]:
     """Andrew's monotone chain, over the hulls of the block's halves."""
-    end = start
+    end, sag = start, 0.0
     if size == SMALLEST_BLOCK:
         for corner in range(2 * first, 2 * (first + size) + 1):
             if corner & 1 == 0 or sags(column, knots[(corner >> 1) + 1].x - knots[corner >> 1].x):
                 corners[end], end = corner, end + 1
     else:
         for half in range(2):
-            listed, last = hull_of(knots, first + half * size // 2, size // 2, rising)
+            listed, last, lowered = hull_of(knots, first + half * size // 2, size // 2, rising)
+            sag = max(sag, lowered)
             for place in range(listed + half, last):
                 corners[end], end = corners[place], end + 1
     count = start
@@ -97,4 +102,14 @@ def _build(
                 break
             count -= 1
         corners[count], count = corners[place], count + 1
-    return count
+    if count - start <= MOST_CORNERS:
+        return count, sag
+    kept, gap = start + 1, 0.0
+    for place in range(start + 1, count, 2):
+        after = min(place + 1, count - 1)
+        x0, y0 = corner_at(column, knots, corners[kept - 1], rising)
+        x1, y1 = corner_at(column, knots, corners[place], rising)
+        x, y = corner_at(column, knots, corners[after], rising)
+        gap = max(gap, y0 + (y - y0) * (x1 - x0) / (x - x0) - y1)
+        corners[kept], kept = corners[after], kept + 1
+    return kept, sag + gap

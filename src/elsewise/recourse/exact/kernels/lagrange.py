@@ -95,7 +95,7 @@ def _cheapest_plan(
         least = net[best]
         for point in range(best + np.uint64(1), np.uint64(columns[place].end_point)):
             if net[point] < least:
-                best, least = point, net[point]
+                best, least = np.uint64(point), net[point]
         chosen[place] = best
         value, size = value + least, size + abs(least)
     return value - ROUNDING * size

@@ -24,7 +24,7 @@ COLUMN = _record(
 # A place where a column's cost or effect bends. `rise` and `fall` are potentials: a move costs their difference. Knot
 # (2i + 1)·2^k also says where the hulls of the 2^(k+1) pieces around it are, and how far their effect bulges from its
 # chord. A category has a knot for each code, with the row's fee in `fall` and the box's in `rise`.
-KNOT = _record(float64="x height rise fall bulge", int32="first_rise end_rise first_fall end_fall")
+KNOT = _record(float64="x height rise fall bulge sag_rise sag_fall", int32="first_rise end_rise first_fall end_fall")
 # One way to satisfy a clause: a row of `slopes`, or else some categories of a column. Whether the search counts on it
 # is kept as one more column, from 0 to 1.
 OPTION = _record(int64="clause constraint column first_member")

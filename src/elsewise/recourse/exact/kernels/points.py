@@ -11,8 +11,9 @@ from elsewise.recourse.exact.kernels.values import DOWN, UP, beyond, piece_of, p
 
 # Stands for an unbounded derived column, which a relaxation cannot hold.
 FAR = 1e30
-# A block's effect may stray from its chord by this share of the effect over the whole range.
-MOST_BULGE = 1 / 32
+# A block's effect may stray from its chord by this share of the effect over the whole range, or of the effect that
+# matters there if that is less: what is needed, and what has been gained on the way.
+MOST_BULGE = 1 / 256
 
 
 @kernel
@@ -41,38 +42,33 @@ def list_points(work: Work) -> None:
         else:
             if column.lo < column.own:
                 last = column.hi if column.hi < column.own else beyond(column, knots, column.own, DOWN)
-                count = _add_side(column, knots, work.curves, work.corners, points, count, column.lo, last)
+                count = _add_side(work, place, count, column.lo, last)
             if column.lo <= column.own <= column.hi:
                 count = add_point(points, count, column.own, column.own, 0.0, column.first_knot, False)
             if column.hi > column.own:
                 first = column.lo if column.lo > column.own else beyond(column, knots, column.own, UP)
-                count = _add_side(column, knots, work.curves, work.corners, points, count, first, column.hi)
+                count = _add_side(work, place, count, first, column.hi)
         column.end_point = count
 
 
 @kernel
-def _add_side(
-    column: Record,
-    knots: np.ndarray,
-    curves: np.ndarray,
-    corners: np.ndarray,
-    points: np.ndarray,
-    count: int,
-    lo: float,
-    hi: float,
-) -> int:
+def _add_side(work: Work, place: int, count: int, lo: float, hi: float) -> int:
     """Cover the values from `lo` to `hi`, all on one side of the row's own, with the hulls of the largest blocks."""
+    column, knots, curves, points = work.columns[place], work.knots, work.curves, work.points
     rising, knot, last = lo > column.own, piece_of(column, knots, lo), piece_of(column, knots, hi)
     own = column.weight * column.own_height * (1 if rising else -1)
     if column.curved:
         own = -column.weight * math.log(1 - column.own_height if rising else column.own_height)
-    most_bulge = 0.0
-    for condition in range(curves.shape[1] if column.tabulated else 0):
-        most_bulge = max(most_bulge, MOST_BULGE * abs(curves[last, condition] - curves[knot, condition]))
+    start = knot
     x, cost = lo, price_in(column, knots, knot, lo)
     count = add_point(points, count, x, x, cost, knot, False)
     while x < hi:
-        size, larger = 1, SMALLEST_BLOCK
+        size, larger, most_bulge = 1, SMALLEST_BLOCK, 0.0
+        for condition in range(curves.shape[1] if column.tabulated else 0):
+            matters = abs(work.needs[condition]) + abs(curves[knot, condition] - work.own_curves[place, condition])
+            most_bulge = max(
+                most_bulge, MOST_BULGE * min(abs(curves[last, condition] - curves[start, condition]), matters)
+            )
         while x == knots[knot].x and (knot - column.first_knot) & (larger - 1) == 0 and knot + larger <= last:
             if column.tabulated and knots[knot + larger // 2].bulge > most_bulge + 1e-12:
                 break
@@ -81,11 +77,12 @@ def _add_side(
         next_x = min(end.x, hi)
         next_cost = (end.rise if rising else end.fall) - own if end.x <= hi else price_in(column, knots, knot, hi)
         if size > 1:
-            first, listed = hull_of(knots, knot, size, rising)
-            # With a bulge, a block's ends gain more than the same values do outside it.
-            for place in range(first + (not column.tabulated), listed - (not column.tabulated)):
-                value, potential = corner_at(column, knots, corners[place], rising)
-                count = add_point(points, count, value, value, potential - own, knot, count > 0)
+            first, listed, sag = hull_of(knots, knot, size, rising)
+            # Unless the block flatters them, its ends are the points before and after it.
+            plain = sag == 0 and not column.tabulated
+            for corner in range(first + plain, listed - plain):
+                value, potential = corner_at(column, knots, work.corners[corner], rising)
+                count = add_point(points, count, value, value, potential - own - sag, knot, count > 0)
                 points[count - 1].span = size
         elif sags(column, next_x - x):
             middle = (x + next_x) / 2

@@ -51,10 +51,10 @@ def tighten(work: Work) -> bool:
 @kernel
 def _fingerprint(columns: np.ndarray) -> int:
     """Return a number that changes with the box's sides."""
-    digest = 0
+    digest = np.int64(0)
     for column in columns:
         digest = (digest * 31 + np.float64(column.lo).view(np.int64)) * 31 + np.float64(column.hi).view(np.int64)
-    return digest
+    return int(digest)
 
 
 @kernel
