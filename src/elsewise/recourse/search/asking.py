@@ -5,7 +5,7 @@ depend on its batch.
 """
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
@@ -37,7 +37,7 @@ class Ask:
     pinned: np.ndarray  # The cells that a repair changes last.
     below: np.ndarray
     final: bool = False  # Ask `met`, and give its answer as a margin of ±1.
-    urgent: int = 0  # So many at the front go first when time is short.
+    urgent: Sequence[int] = ()  # The places of those that go first when time is short.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,8 @@ def answered(askers: list[Asking[Result]], cases: Cases, aim: Aim, clock: Clock,
         asks = {}
         for owner, reply in replies.items():
             try:
-                asks[owner] = askers[owner].send(reply)
+                with np.errstate(invalid="ignore"):  # A cell that stays may be infinite.
+                    asks[owner] = askers[owner].send(reply)
             except StopIteration as end:
                 results[owner] = end.value
         replies = {}
@@ -81,7 +82,8 @@ def answered(askers: list[Asking[Result]], cases: Cases, aim: Aim, clock: Clock,
 def ranking_cost(space: Space, costs: np.ndarray, changed: np.ndarray) -> np.ndarray:
     """Return the cost with a trace added, so that of two equally dear plans the one that does less ranks first."""
     total = costs.sum(axis=1)
-    return (costs.max(axis=1) + 1e-7 * total if space.largest else total) + 1e-12 * changed.sum(axis=1)
+    cost = costs.max(axis=1, initial=0) + 1e-7 * total if space.largest else total
+    return cost * (1 + 1e-13 * changed.sum(axis=1)) + 1e-13 * changed.sum(axis=1)
 
 
 def _replies(
@@ -123,5 +125,6 @@ def _replies(
 
 def _turns(ask: Ask) -> np.ndarray:
     """Return an order in which the urgent candidates come first, and any first few of the rest are spread evenly."""
-    places = np.arange(len(ask.codes))
-    return np.where(places < ask.urgent, -1 / (places + 1), places * GOLDEN_RATIO % 1)
+    turns = np.arange(len(ask.codes)) * GOLDEN_RATIO % 1
+    turns[list(ask.urgent)] = -1 / np.arange(1, len(ask.urgent) + 1)
+    return turns

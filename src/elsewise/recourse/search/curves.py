@@ -52,37 +52,30 @@ class Curves:
 
     def best_sums(self, reply: Reply, below: float, count: int) -> np.ndarray:
         """Return plans near the front of cost against margin, if the curves added up: a multiple-choice knapsack."""
-        menu, space = self.menu, self.menu.space
-        gains, base = reply.margin[1:] - reply.margin[0], reply.costs[0]
+        space, base = self.menu.space, reply.costs[0]
+        combine, most = np.maximum if space.largest else np.add, space.most_changes or 0
+        counted = self.menu.changed(reply.codes) & space.counted & (most > 0)
+        gains, prices, uses = reply.margin[1:] - reply.margin[0], self._borne(reply.costs), self._borne(counted)
         if space.largest:
             prices = reply.costs[1:][np.arange(len(gains)), self.column]
-        else:
-            # This counts what a repair or a link has moved along.
-            prices = base[self.column] + reply.costs[1:].sum(axis=1) - base.sum()
         useful = np.flatnonzero((gains > NOISE) | ((prices < base[self.column]) & (gains > -1e50)))
         if not len(useful):
             return np.empty((0, len(base)))
         columns, starts = np.unique(self.column[useful], return_index=True)
-        combine = np.maximum if space.largest else np.add
-        rest = np.ones(len(base), bool)
-        rest[columns] = False
-        counted = space.counted & (space.most_changes is not None)
         top = min(below, combine.reduce(np.maximum.reduceat(prices[useful], starts)) + base.sum()) + NOISE
 
-        cost, gain = np.array([combine.reduce(base[rest], initial=0.0)]), np.zeros(1)
-        changes, trail = np.array([(menu.changed(self.anchor) & counted & rest).sum()]), []
+        cost, gain = np.array([combine.reduce(np.delete(base, columns), initial=0.0)]), np.zeros(1)
+        changes, trail = np.array([np.delete(counted[0], columns).sum()]), []
         for column, moves in zip(columns, np.split(useful, starts[1:])):
-            values = np.append(self.value[moves], self.anchor[column])
             price, lift = np.append(prices[moves], base[column]), np.append(gains[moves], 0.0)
-            order = np.argsort(price, kind="stable")
-            order = order[np.diff(np.maximum.accumulate(lift[order]), prepend=-np.inf) > NOISE]
-            values = values[order]
-            cost, gain = combine.outer(cost, price[order]).ravel(), np.add.outer(gain, lift[order]).ravel()
-            changes = np.add.outer(changes, (values != menu.own[column]) & counted[column]).ravel()
-            kept = np.flatnonzero((cost < top) & (changes <= (space.most_changes or 0)))
+            front = np.argsort(price, kind="stable")
+            front = front[np.diff(np.maximum.accumulate(lift[front]), prepend=-np.inf) > NOISE]
+            cost, gain = combine.outer(cost, price[front]).ravel(), np.add.outer(gain, lift[front]).ravel()
+            changes = np.add.outer(changes, np.append(uses[moves], counted[0, column])[front]).ravel().clip(0)
+            kept = np.flatnonzero((cost < top) & (changes <= most))
             kept = kept[_best_in_bins(cost[kept] / top, changes[kept], gain[kept])]
             cost, gain, changes = cost[kept], gain[kept], changes[kept]
-            trail.append((column, values, kept))
+            trail.append((column, np.append(self.value[moves], self.anchor[column])[front], kept))
 
         states = _nearest_goal(cost, reply.margin[0] + gain, count)
         plans = np.tile(self.anchor, (len(states), 1))
@@ -90,6 +83,11 @@ class Curves:
             states, picks = np.divmod(kept[states], len(values))
             plans[:, column] = values[picks]
         return plans
+
+    def _borne(self, cells: np.ndarray) -> np.ndarray:
+        """Return each point's amount in its own column, plus what a repair or a link has added in the others."""
+        totals = cells.sum(axis=1)
+        return cells[0, self.column] + totals[1:] - totals[0]
 
 
 def _best_in_bins(shares: np.ndarray, changes: np.ndarray, gain: np.ndarray) -> np.ndarray:

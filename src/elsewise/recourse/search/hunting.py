@@ -1,6 +1,7 @@
 """One row's search: rounds of local models, guesses and shrinking, and then the model's final word."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from elsewise.recourse.search.shrinking import Shrinker
 
 # In units of a usual margin. A float32 network's output varies with its batch, so a plan keeps clear of the boundary.
 TIE, CLEARANCE = 1e-9, 1e-5
-PROGRESS = 0.99  # A round counts as a gain if it brings the cost below this share.
+PROGRESS = 0.99  # A round counts as a gain if it brings the cost, or else the miss, below this share.
 SHRINKING_ROUNDS = 8
 
 
@@ -23,7 +24,7 @@ SHRINKING_ROUNDS = 8
 class Effort:
     """The candidates of each kind in a round, and the rounds: a search stops after `patience` of them with no gain."""
 
-    anchors: int = 2
+    anchors: int = 3
     curve_points: int = 160
     sums: int = 60
     mutants: int = 150
@@ -54,13 +55,14 @@ class Hunt:
         guesses = [menu.projected(starts), strangers(menu, self.data, effort.strangers, random)]
         anchors, stale, gap = [menu.own], 0, 0.0
         for turn in itertools.count():
-            before, points = archive.bound, effort.curve_points * (1 if turn else 2)
+            before, peak, points = archive.bound, archive.peak, effort.curve_points * (1 if turn else 2)
             curves = [Curves.around(menu, anchor, before, points, random) for anchor in anchors]
             replies = yield from self._round(np.vstack(guesses), curves, 12, urgent=0 if turn else len(starts))
             gap = gap if turn else -replies[0].margin[0]
             flat, narrow, lost = archive.flat, archive.narrow(gap), np.isinf(archive.bound)
 
-            stale = 0 if archive.bound < PROGRESS * before or not turn else stale + 1
+            gained = archive.peak > PROGRESS * peak if lost and peak < 0 else archive.bound < PROGRESS * before
+            stale = 0 if gained or not turn else stale + 1
             stretch = 3 if flat or narrow or lost else 1  # Where the curves show little, it takes more tries.
             if stale >= effort.patience * stretch or turn + 1 >= effort.rounds * stretch or self.clock.under(0.4):
                 return
@@ -78,7 +80,9 @@ class Hunt:
         plan, bound = self.archive.best, self.archive.bound
         parts = [(guesses, self.menu.own, bound), (self.shrinker.smaller(plan, points), plan, bound)]
         parts += [(curve.codes, curve.anchor, np.inf) for curve in curves]
-        reply = yield _joined(parts, urgent=urgent)
+        ends = np.cumsum([len(codes) for codes, _, _ in parts])
+        # A curve says nothing without its anchor.
+        reply = yield _joined(parts, urgent=[*range(urgent), *ends[1:-1]])
         self._shrunk, self._unit = plan, self._unit or _unit_of(reply.margin)
         reply = replace(reply, margin=reply.margin / self._unit)
 
@@ -89,7 +93,6 @@ class Hunt:
             self._ties_win = bool(verdict.margin[0] > 0)
         valid = scored & (reply.margin > CLEARANCE) | tied & bool(self._ties_win)
         self.archive.add(reply[scored], valid[scored])
-        ends = np.cumsum([len(codes) for codes, _, _ in parts])
         self.shrinker.learn(plan, valid[ends[0] : ends[1]])
         return [reply[start:end] for start, end in itertools.pairwise(ends[1:])]
 
@@ -106,7 +109,7 @@ class Hunt:
         while True:
             dropped = self.shrinker.dropped(plan)
             parts = [(codes, plan, archive.bound) for codes in (plans[:1], dropped, plans[1:])]
-            reply = yield _joined(parts, final=True, urgent=1 + len(dropped))
+            reply = yield _joined(parts, final=True, urgent=range(len(plans[:1]) + len(dropped)))
             improved = archive.adopt(reply, reply.margin > 0)
             if not improved or np.array_equal(plan, archive.best, equal_nan=True) or self.clock.under(0):
                 return archive.best if np.isfinite(archive.bound) else None
@@ -119,7 +122,7 @@ def _unit_of(margins: np.ndarray) -> float:
     return float(2 ** np.floor(np.log2(np.median(sizes)) + 0.1)) if len(sizes) else 1.0
 
 
-def _joined(parts: list[tuple[np.ndarray, np.ndarray, float]], final: bool = False, urgent: int = 0) -> Ask:
+def _joined(parts: list[tuple[np.ndarray, np.ndarray, float]], final: bool = False, urgent: Sequence[int] = ()) -> Ask:
     """Each part has candidates, the plan that they were made from, and the cost that they must stay below."""
     return Ask(
         np.vstack([codes for codes, _, _ in parts]),

@@ -6,8 +6,11 @@ import numpy as np
 
 from elsewise.core.status import Status
 from elsewise.recourse.cases import Cases
+from elsewise.recourse.search.menus import Grid
 from elsewise.recourse.search.solvers import Search
 from elsewise.recourse.solution import Solution, Solver, has_plan
+
+FURTHER = np.array([1, 1.1, 1.25, 1.5, 2, 3])[:, None]
 
 
 class Stricter:
@@ -27,7 +30,7 @@ class Stricter:
             left = max(seconds - (time.perf_counter() - start) / len(cases), 0)
             own, plans = cases.own[places, None], codes[places, None]
             # Going further the same way is often enough.
-            starts = own + (plans - own) * np.array([1, 1.1, 1.25, 1.5, 2, 3])[:, None]
+            starts = own + (plans - own) * np.where(Grid(cases, places).scaled, FURTHER, 1)
             better = self.search.solve(cases.take(places), left, starts)
             codes[places], status[places] = better.codes, better.status
             status[waiting & (status == Status.OPTIMAL)] = Status.FOUND
