@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from elsewise.datasets.credit import fit_model, load_credit
+
 ROOT = Path(__file__).parent.parent
 SNIPPETS = {
     f"{page.name}-{number}": code
@@ -17,8 +19,12 @@ SNIPPETS = {
 def test_snippets_run(name, net, images, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"net": net, "images": images}
+    if "Recourse" in SNIPPETS[name]:
+        data, labels = load_credit()
+        model = fit_model(data, labels)
+        names |= {"model": model, "data": data, "labels": labels, "rows": data[model.predict(data) == "defaults"][:8]}
     exec(re.sub(r"minutes=\d+", "steps=5", SNIPPETS[name]).replace("steps=600", "steps=80"), names)
-    assert len(names["answer"]) == 8 and list(tmp_path.glob("*.html"))
+    assert len(names.get("plans") or names["answer"]) == 8 and list(tmp_path.glob("*.html"))
 
 
 def test_the_example_factory_builds(cli):

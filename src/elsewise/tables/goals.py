@@ -128,7 +128,7 @@ class ClassGoal(Goal):
 
     def may_be_met(self, values: np.ndarray) -> np.ndarray:
         if self.threshold is None and self.model.predictor.picks_the_likeliest:
-            return values >= 0.999 / len(self.model.classes or ())
+            return values >= (1 - 1e-6) / len(self.model.classes or ())
         return values >= (self.threshold or -np.inf)
 
     def _met(self, frame: pd.DataFrame) -> np.ndarray:

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from elsewise.tables.booster_categories import codes_of
 from elsewise.tables.feeding import hushed
 from elsewise.tables.kinds import kind
-from elsewise.tables.lanes import Rerun, Values, as_floats, as_series, columns_of, replaced, rows_of
+from elsewise.tables.lanes import Rerun, Values, as_floats, columns_of, replaced, rows_of
 from elsewise.tables.lineage import ENCODERS, SCALERS
 
 
@@ -79,16 +78,18 @@ class Lookup:
     rerun: Rerun
 
     @cached_property
-    def _table(self) -> tuple[pd.Index, np.ndarray]:
+    def _table(self) -> tuple[dict[Any, int], np.ndarray]:
         levels = self.shortcuts.step.categories_[self.rerun.places[0]]
         known = np.flatnonzero(~pd.isna(levels))
-        return pd.Index(levels[known]), np.array(columns_of(self.shortcuts.every_level, self.rerun.outputs))[:, known]
+        places = {level: place for place, level in enumerate(levels[known].tolist())}
+        return places, np.array(columns_of(self.shortcuts.every_level, self.rerun.outputs))[:, known]
 
     def __call__(self, inputs: list[Values]) -> Sequence[Values]:
         levels, table = self._table
-        codes = codes_of(as_series(inputs[0]), levels)
-        if not len(levels):
+        if not levels:
             return self.rerun(inputs)
+        found, distinct = pd.factorize(inputs[0])
+        codes = np.array([*(levels.get(cell, -1) for cell in distinct.tolist()), -1])[found]
         features = table[:, codes]
         if len(others := np.flatnonzero(codes < 0)):  # The encoder has its own ways with gaps and new levels.
             features[:, others] = self.rerun([inputs[0][others]])
