@@ -3,6 +3,7 @@
 cd benchmarks && python -m recourse.streaming DATA
 """
 
+import subprocess
 import sys
 import tempfile
 import time
@@ -34,6 +35,9 @@ def main(data, folder):
     refused = people[model.predict(people) == 1].sample(PIECE, replace=True, random_state=0)
     header, *lines = refused.to_csv(index=False).splitlines(keepends=True)
     options = ["--data", folder / "train.csv", "--actions", folder / "actions.toml", "--to", 0, "--overwrite"]
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import pandas, sklearn.linear_model, sklearn.compose, numba"], check=True)
+    print(f"importing the libraries alone: {time.perf_counter() - started:.1f} s")
     # The first run fills the cache of compiled loops.
     for count in (1, 1, 1, 1, PIECE, 10 * PIECE):
         with (folder / "rows.csv").open("w") as file:

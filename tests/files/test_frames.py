@@ -186,7 +186,11 @@ def test_a_csv_file_keeps_its_cells_and_its_ways(saved):
 def test_a_workbook_keeps_its_cells_and_holds_no_formula(saved, monkeypatch):
     rows = [["=id", "when", "x", "ok"], ["007", datetime(2024, 1, 31), 1.5, True], ["=1+1", None, 2, False]]
     monkeypatch.setattr(sheet_writers, "ROWS_PER_WORKSHEET", 2)
-    book = openpyxl.load_workbook(rewritten(saved({"s": rows}, "t.xlsx"), {"x": 0.1 + 0.2}))
+    book = openpyxl.load_workbook(path := saved({"s": rows}, "t.xlsx"))
+    book.active["C2"].number_format = "0.0%"
+    book.save(path)
+    book = openpyxl.load_workbook(rewritten(path, {"x": 0.1 + 0.2}))
+    assert book.worksheets[1]["C2"].number_format == "0.0%"
     assert [list(row) for sheet in book for row in sheet.values] == [
         *rows[:2],
         rows[0],

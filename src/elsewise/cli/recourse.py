@@ -1,5 +1,6 @@
 """`elsewise recourse`."""
 
+import atexit
 import gc
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ def recourse(request: Request) -> Outcome:
 def planned(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]:
     """Write the results folder and return its summary. With `by`, even an empty one, it is an audit."""
     # Importing scikit-learn and pandas makes a million lasting objects. Looking through them for garbage again and
-    # again would take a third of the time of a short command.
+    # again, and at the exit, would take a third of the time of a short command.
     gc.disable()
     try:
         from elsewise.cli.recourse_run import run
@@ -26,6 +27,7 @@ def planned(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]
 
         setup = set_up(request, by or ())
         gc.freeze()
+        atexit.register(gc.freeze)
     finally:
         gc.enable()
     return run(setup, audit=by is not None)

@@ -77,7 +77,7 @@ def _solved(setup: Setup, work: Work, jobs: int) -> Iterator[tuple[pd.DataFrame,
     with progress.task("Planning") as show:
         for cells, share in chain(ahead, chunks):
             rows, faults = _typed(setup, cells, first=not done)
-            key = digest(setup.key, repr((list(rows.columns), faults)), _contents(rows[setup.typist.needed]))
+            key = digest(setup.key, repr((done, list(rows.columns), faults)), _contents(rows[setup.typist.needed]))
             if (kept := work.recall(key)) is None:
                 findings = setup.findings(rows, faults, jobs, progress=False)
                 work.keep(key, vars(findings))

@@ -76,8 +76,8 @@ class Sheet:
         width = self.places[-1] + 1
         unnamed = sorted(set(range(width)) - set(self.places))
         while some := list(islice(body, size)):
-            grid = np.empty((len(some), width), object)
-            for place, (line, cells) in enumerate(some):
+            flat: list[Any] = []
+            for line, cells in some:
                 if unnamed or len(cells) != width:
                     cells = cells + [""] * (width - len(cells))
                     if stray := filled([*cells[width:], *(cells[column] for column in unnamed)]):
@@ -85,14 +85,15 @@ class Sheet:
                             f"{self.where(line)} has a cell under no column name: {stray[0]!r}. "
                             "Name its column, or quote cells that hold a separator."
                         )
-                grid[place] = cells[:width]
+                    del cells[width:]
+                flat += cells
             index = pd.Index([line for line, _ in some])
-            yield pd.DataFrame({name: self._column(grid[:, at], index) for name, at in zip(self.names, self.places)})
-
-    def _column(self, cells: np.ndarray, index: pd.Index) -> pd.Series:
-        if self.ending == ".xlsx":
-            return pd.Series(cells, index, dtype=object)
-        return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(cells, pa.string())), index)
+            if self.ending == ".xlsx":
+                columns = [pd.Series(flat[at::width], index, dtype=object) for at in self.places]
+            else:
+                text, starts = pa.array(flat, pa.string()), np.arange(0, len(flat), width)
+                columns = [pd.arrays.ArrowExtensionArray(text.take(starts + at)) for at in self.places]
+            yield pd.DataFrame(dict(zip(self.names, columns)), index)
 
     def _without_footer(self, lines: Iterator[Line]) -> Iterator[Line]:
         yield from islice(lines, 1)

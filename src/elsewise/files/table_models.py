@@ -70,13 +70,17 @@ def light_skops() -> Iterator[Any]:
     if "skops.io" in sys.modules:
         yield sys.modules["skops.io"]
         return
+    import scipy.special
     import sklearn.utils
 
+    # It also looks for each of SciPy's functions in every module. We judge those one by one too.
+    vars(scipy.special)["__dir__"] = list
     lister, sklearn.utils.all_estimators = sklearn.utils.all_estimators, list
     try:
         module = importlib.import_module("skops.io")
     finally:
         sklearn.utils.all_estimators = lister
+        del vars(scipy.special)["__dir__"]
     try:
         yield module
     finally:
@@ -106,6 +110,10 @@ def _is_trusted(name: str) -> bool:
     from sklearn.base import BaseEstimator
 
     module, _, last = name.rpartition(".")
+    if re.fullmatch(r"scipy\.special\._(special_)?ufuncs", module):
+        import numpy as np
+
+        return isinstance(getattr(sys.modules.get(module), last, None), np.ufunc)
     if not re.fullmatch(r"sklearn(\.(?!externals|tests|conftest|__)\w+)+", module):
         return False
     try:

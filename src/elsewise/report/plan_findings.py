@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from elsewise.recourse.reasons import Reasons
 
 MAIN_REASONS = 4
+BETWEEN_BLOCKERS = "; or "
 REASON_COLUMNS = [(f"reason_{rank}", f"effect_{rank}") for rank in range(1, MAIN_REASONS + 1)]
 # A column's place, the places of the rows where it changes, and its new values.
 Changes = list[tuple[int, list[int], list[Any]]]
@@ -39,7 +40,7 @@ class Findings:
         columns = {"cost": plans.cost, "sentence": plans.sentences, "before": plans.before, "after": plans.after}
         for name, values in (columns | {"status": plans.status.map(str), "note": plans.notes}).items():
             details[name][places] = values.to_numpy()
-        details["blockers"][places] = ["; or ".join(blockers) for blockers in plans.blockers]
+        details["blockers"][places] = [BETWEEN_BLOCKERS.join(blockers) for blockers in plans.blockers]
         about = plans.about | {"reasons": None}
         if reasons is not None:
             about["reasons"] = {name: getattr(reasons, name) for name in ("method", "computed", "scale", "reference")}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from elsewise.core.status import Status
 from elsewise.recourse.sentences import number_in_words
-from elsewise.report.plan_findings import REASON_COLUMNS, Findings, column_kinds
+from elsewise.report.plan_findings import BETWEEN_BLOCKERS, REASON_COLUMNS, Findings, column_kinds
 
 PLANNED = (Status.OPTIMAL, Status.FOUND)
 MOST_SHOWN = {"with": 30, "without": 15}
@@ -61,7 +61,8 @@ class PlanTally:
         self.about |= {key: value for key, value in findings.about.items() if self.about.get(key) is None}
         self._statuses.update(details["status"])
         self._first_reasons.update(filter(None, details["reason_1"]))
-        self._blockers.update(filter(None, details["blockers"]))
+        for blockers in filter(None, details["blockers"]):
+            self._blockers.update(blockers.split(BETWEEN_BLOCKERS))
         self._unscored += int(np.isnan(details["before"]).sum())
         status = np.array(details["status"])
         planned = np.isin(status, PLANNED)
