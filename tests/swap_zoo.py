@@ -78,8 +78,8 @@ class HuggingFaceViT(nn.Module):
 
         super().__init__()
         config = transformers.ViTConfig(
-            image_size=(12, 16), patch_size=4, num_channels=1, hidden_size=8, num_hidden_layers=2, num_attention_heads=2,
-            intermediate_size=16, num_labels=CLASSES, initializer_range=0.3, attn_implementation=attention,
+            image_size=(12, 16), patch_size=4, num_channels=1, hidden_size=8, num_hidden_layers=2, num_labels=CLASSES,
+            num_attention_heads=2, intermediate_size=16, initializer_range=0.3, attn_implementation=attention,
         )  # fmt: skip
         self.net = transformers.ViTForImageClassification(config)
         self.out = self.net.classifier
@@ -185,7 +185,7 @@ class Oracle:
             if not (left := [(c, s) for c, s in left if c not in cells and s not in sources]):
                 return []
             merits = self.logits([[*done, pair] for pair in left]).log_softmax(1)[:, target]
-            done.append(left[(merits >= merits.max() - 1e-12).int().argmax()])
+            done.append(left[(merits >= merits.max() - 1e-11).int().argmax()])
         return done
 
     def fewest(self, target):

@@ -39,6 +39,11 @@ def concepts_of(net, images):
     return ew.TCAV(net).fit({"class 0": images[12:45:3]}, random=images[45:]).explain
 
 
+def swaps_with(net, images):
+    swap = ew.FeatureSwap(net)
+    return lambda asked, target: swap.explain(asked, images[1:2], target)
+
+
 @dataclass(frozen=True)
 class Explainer:
     prepare: Callable  # (net, images) -> a function (images, target) -> answer
@@ -52,7 +57,8 @@ EXPLAINERS = {
 }
 EVERY = EXPLAINERS | {method: Explainer(attribution_by(method)) for method in METHODS}
 EVERY["concepts"] = Explainer(concepts_of, result=lambda answer: answer.sensitivities)
-pytestmark = pytest.mark.filterwarnings("ignore:For .* map is zero everywhere")
+EVERY["swaps"] = Explainer(swaps_with, result=lambda answer: answer.composites)
+pytestmark = pytest.mark.filterwarnings("ignore:For .* map is zero everywhere", "ignore:.* were not searched")
 
 
 @pytest.fixture(params=EXPLAINERS)
@@ -224,6 +230,31 @@ def test_concepts_in_other_precisions(dtype):
         for d in (torch.float, dtype)
     )
     assert (other - usual).norm() <= (1e-3 if dtype == torch.float64 else 0.3) * usual.norm()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_swaps_are_true_of_the_users_own_network(name):
+    case = case_of(name)
+    given, explain = torch.as_tensor(case.images[:3]).clone(), swaps_with(case.net, case.images)
+    answer = explain(case.images[:3], 1)
+    with torch.no_grad():
+        before, pasted = case.logits(given.clone()), case.logits(answer.composites.clone())
+    assert torch.equal(answer.inputs, given) and answer.composites.dtype == given.dtype
+    torch.testing.assert_close(answer.probability_before, before.softmax(1)[:, 1], atol=1e-4, rtol=0)
+    torch.testing.assert_close(answer.picture_probability, pasted.softmax(1)[:, 1], atol=1e-4, rtol=0)
+    # A class token may have decided before the last block.
+    assert (answer.setup.head, answer.validity) in (("linear", 1), ("attention", 1), ("attention", 0.5))
+    assert explain(case.images[:1], 1).edits == answer.edits[:1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_swaps_in_other_precisions(dtype):
+    net, images = base().net, base().images
+    usual, other = (
+        swaps_with(copy.deepcopy(net).to(d), images.to(d))(images[:3].to(d), 1) for d in (torch.float, dtype)
+    )
+    assert [len(edits) for edits in other.edits] == [len(edits) for edits in usual.edits]
+    torch.testing.assert_close(other.probability_after, usual.probability_after, atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize(

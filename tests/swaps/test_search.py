@@ -22,7 +22,8 @@ def test_greedy_edits_are_those_of_the_exhaustive_search(name):
     for row, edits in enumerate(answer.edits):
         oracle, target = Oracle(net, images[row], distractors[[row]]), answer.target[row]
         assert answer.grid == oracle.grid
-        assert (pairs := oracle.pairs(edits, row)) == oracle.greedy(target)
+        pairs = oracle.pairs(edits, row)
+        assert pairs == oracle.greedy(target)
         steps = [oracle.logits([pairs[:count]]).softmax(1)[0, target].item() for count in range(len(pairs) + 1)]
         assert [answer.probability_before[row].item(), *(e.probability for e in edits)] == pytest.approx(
             steps, abs=1e-4

@@ -112,9 +112,9 @@ def _only_weighs(slot: Slot, steps: list[Step], grids: dict[Slot, Tap]) -> bool:
         if (step.op.is_view or step.name in ("clone", "_unsafe_view")) and spatial.issuperset(step.reads):
             spatial.update(step.slots)
         others = set(step.reads) - after
-        if step.slots[0] in after and step.slots[0] != slot and others:
-            if step.name in ("bmm", "baddbmm") or (step.name == "mul" and others <= spatial):
-                return True
+        multiplies = step.name in ("bmm", "baddbmm") or (step.name == "mul" and others <= spatial)
+        if multiplies and others and not after.isdisjoint(step.reads):
+            return True
     return False
 
 

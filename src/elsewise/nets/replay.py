@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
@@ -56,8 +57,22 @@ class Stretch:
         self._stacks = stacks
         return self
 
+    def in_float64(self) -> Self:
+        """Return the same steps with a copy of their weights in float64, for values of that type."""
+
+        def widened(arguments: Any) -> Any:
+            types = mapped(arguments, torch.dtype, lambda dtype: torch.float64 if dtype.is_floating_point else dtype)
+            return mapped(types, Tensor, in_float64)
+
+        steps = [replace(step, args=widened(step.args), kwargs=widened(step.kwargs)) for step in self.steps]
+        return type(self)(steps, self.starts, self.ends)
+
     def _one(self, row: Iterable[Tensor], values: Values) -> Tensor:
         return self.run({**values, **dict(zip(self.starts, row))})[self.ends[0]].reshape(-1)
+
+
+def in_float64(values: Tensor) -> Tensor:
+    return values.double() if values.is_floating_point() else values
 
 
 def agree(ours: Tensor, theirs: Tensor, dtype: torch.dtype | None = None) -> bool:

@@ -112,7 +112,8 @@ class Split:
 
     def logits(self, ends: Tensor) -> Tensor:
         """Return the classes' logits for rows of the head's end."""
-        return self.reading.logits(ends.reshape(len(ends), -1)[:, : self.reading.outputs].float())
+        scores = ends.reshape(len(ends), -1)[:, : self.reading.outputs]
+        return self.reading.logits(scores.to(torch.promote_types(scores.dtype, torch.float32)))
 
     def reproduces(self, own: Pass) -> bool:
         """Say whether the recorded head gives what the network gave in this pass."""

@@ -17,8 +17,8 @@ from elsewise.report.planes import place_text, three_planes
 from elsewise.swaps.answer import SwapAnswer
 from elsewise.swaps.boxes import Box
 
-SIDE, CROP_SIDE, PLANE_SIDE = 196, 64, 112
-MOST_DISTRACTORS, MOST_VOLUME_EDITS = 4, 3
+SIDE, CROP_SIDE, PLANE_SIDE = 184, 64, 112
+MOST_DISTRACTORS, MOST_VOLUME_EDITS = 10, 3
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#e69f00", "#56b4e9", "#f0e442", "#cc79a7", "#009e73", "#d55e00")
 _TINT = 0.4

@@ -17,9 +17,11 @@ _SUMS = frozenset({"add", "sub", "rsub", "neg", "cat", "stack"})
 # Affine in one argument, while the others are constants.
 _PRODUCTS = frozenset({"mul", "mm", "bmm", "mv", "dot"})
 # Affine in the first argument, while the others are constants.
-_MAPS = frozenset(
-    ["mean", "sum", "div", "clone", "_unsafe_view", "_to_copy", "convolution", "constant_pad_nd", "flip", "roll", "index", "index_select", "repeat", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "as_strided", "squeeze", "unsqueeze", "transpose", "t"]
-)
+_MAPS = frozenset({
+    "mean", "sum", "div", "clone", "_unsafe_view", "_to_copy", "convolution", "constant_pad_nd", "flip", "roll",
+    "index", "index_select", "repeat", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d",
+    "as_strided", "squeeze", "unsqueeze", "transpose", "t",
+})  # fmt: skip
 _NORMS = frozenset({"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"})
 
 

@@ -19,6 +19,7 @@ class Attention(Summary):
     logits: Slot  # Of the attention.
     values: Slot
     tokens: int
+    first: int  # The first token that is a cell.
     read: list[int]  # The tokens that the classifier reads.
 
     def tail(self, split: Split) -> Stretch:
@@ -43,7 +44,7 @@ class Attention(Summary):
         return value.index_select(value.shape.index(self.tokens), torch.tensor(self.read, device=value.device))
 
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        patches = slice(split.tap.first_token, split.tap.first_token + split.cells)
+        patches = slice(self.first, self.first + split.cells)
         front = Stretch(split.head.steps, [split.cut], [self.logits, self.values])
         grids = split.placed(own.values[split.cut], sources.unflatten(0, (-1, split.cells)))
         runs = (front.run({**own.values, split.cut: grid}) for grid in grids)
@@ -81,26 +82,27 @@ class AttentionPooling(Attention):
         return values[self.logits].reshape(1, 1, -1), cells if channels_last else cells.flatten(2).transpose(1, 2)
 
 
-def attention_in(split: Split) -> Attention | None:
-    """Return what looks like the head's attention: its first softmax, and the product with it."""
+def attentions_in(split: Split) -> list[Attention]:
+    """Return the ways in which the head's first softmax, and the product with it, may be an attention."""
     steps = split.head.steps
     softmax = next((step for step in steps if step.name in ("_softmax", "_safe_softmax")), None)
     if softmax is None or (tokens := softmax.shapes[0][softmax.args[1]]) < split.cells:
-        return None
+        return []
     weights = downstream(steps, softmax.slots)
     later = [step for step in steps if step.slots[0] in weights and step is not softmax]
     product = next((step for step in later if step.name in ("bmm", "mul") and set(step.reads) - weights), None)
     if product is None:
-        return None
+        return []
     (values,), later = set(product.reads) - weights, later[later.index(product) :]
+    firsts = dict.fromkeys([tokens - split.cells, 0])  # Class tokens come before the cells, or after them.
     if math.prod(softmax.shapes[0]) == tokens:
         mean = next((step for step in later if step.name in ("bmm", "sum")), product)
-        return AttentionPooling(mean.slots[0], softmax.reads[0], values, tokens, [0])
+        return [AttentionPooling(mean.slots[0], softmax.reads[0], values, tokens, first, [0]) for first in firsts]
     if product.shapes[0][1] != tokens:  # A few learnt queries.
         read = list(range(product.shapes[0][1]))
     else:
         read = sorted({step.args[2] % tokens for step in later if step.name == "select"})
-    return Attention(product.slots[0], softmax.reads[0], values, tokens, read) if read else None
+    return [Attention(product.slots[0], softmax.reads[0], values, tokens, first, read) for first in firsts if read]
 
 
 @dataclass(frozen=True)

@@ -177,12 +177,10 @@ class FeatureSwap:
             except InputError as error:
                 row.notes = str(error)
                 faults.append(row.notes)
-        columns = {name: [getattr(row, name) for row in rows] for name in vars(rows[0])}
-        return SwapAnswer(
-            inputs, composites, [source.name(number) for number in numbers.tolist()],
-            **{name: torch.tensor(each) if isinstance(each[0], int | float) else each for name, each in columns.items()},
-            setup=self._setup(asker.halves), affines=affines, files=source.files(numbers),
-        )  # type: ignore[arg-type]  # fmt: skip
+        columns: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in vars(rows[0])}
+        columns |= {name: torch.tensor(each) for name, each in columns.items() if isinstance(each[0], int | float)}
+        columns |= {"affines": affines, "files": source.files(numbers), "setup": self._setup(asker.halves)}
+        return SwapAnswer(inputs, composites, [source.name(number) for number in numbers.tolist()], **columns)
 
     def _setup(self, halves: Halves) -> Setup:
         split, anatomy = halves.split, halves.network.anatomy

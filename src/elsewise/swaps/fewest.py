@@ -30,16 +30,16 @@ def least_possible(gains: Gains, slack: float) -> int | None:
 
 def _most_gained(gains: Gains, rivals: np.ndarray) -> np.ndarray:
     """Return for each count of edits, from none, the most that they could gain on each rival alone."""
-    coming, leaving = gains.coming[..., rivals], gains.leaving[:, rivals]
+    coming, leaving = gains.coming[:, rivals], gains.leaving[:, rivals]
 
     def best(values: np.ndarray) -> np.ndarray:
         return np.sort(values, 0)[::-1][: len(leaving)].cumsum(0)
 
     if gains.pooled:
-        most = best(coming[0]) + best(-leaving)
+        most = best(coming[0].T) + best(-leaving)
     else:
-        table = coming - leaving[:, None]
-        most = np.minimum(best(table.max(1)), best(table.max(0)))
+        coming -= leaving[:, :, None]
+        most = np.minimum(best(coming.max(2)), best(coming.max(0).T))
     return np.concatenate([np.zeros((1, len(rivals))), most])
 
 
@@ -82,7 +82,7 @@ class _Sets:
     """After pooling it matters only which cells leave and which come: one choice for each, and as many of both."""
 
     def __init__(self, gains: Gains) -> None:
-        self.effects = np.concatenate([-gains.leaving, gains.coming[0]])
+        self.effects = np.concatenate([-gains.leaving, gains.coming[0].T])
         self._cells = len(gains.leaving)
         self.counted = (np.arange(len(self.effects)) < self._cells).astype(float)
         self.rule = (2 * self.counted - 1, 0, 0)
@@ -98,10 +98,10 @@ class _Pairs:
         from scipy.sparse import csr_array
 
         others = _most_gained(gains, rivals)[:most].max(0)
-        table = gains.coming[..., rivals] - gains.leaving[:, None, rivals]
+        table = gains.coming[:, rivals].swapaxes(1, 2) - gains.leaving[:, None, rivals]
         self._useful = (gains.leads[rivals] + others + table >= margin).all(2)
         cells, sources = np.nonzero(self._useful)
-        self.effects, self.counted = gains.coming[cells, sources] - gains.leaving[cells], np.ones(len(cells))
+        self.effects, self.counted = gains.coming[cells, :, sources] - gains.leaving[cells], np.ones(len(cells))
         places = np.concatenate([cells, len(table) + sources]), np.tile(np.arange(len(cells)), 2)
         self.rule = (csr_array((np.ones(2 * len(cells)), places), (sum(self._useful.shape), len(cells))), 0, 1)
 

@@ -1,20 +1,22 @@
 """Choosing the quickest way to try edits on a head, and checking it against the head itself."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from elsewise.nets.replay import Stretch, Values, agree
+from elsewise.nets.replay import Stretch, Values, agree, in_float64
 from elsewise.nets.split import Pass, Split
 from elsewise.nets.tape import Slot, Step
 from elsewise.swaps.affine import affine_slots, weights_of
-from elsewise.swaps.attention import Attention, attention_in
+from elsewise.swaps.attention import Attention, attentions_in
 from elsewise.swaps.summaries import Affine, After, Maximum, Spread, Summary, Whole
 
+_MOST_EXACT_WORK = 2**25
 _TRIED = 3  # Cells, and as many sources.
 
 
@@ -25,7 +27,8 @@ class Head:
     kind: str  # linear, reducing, attention or other.
     summaries: list[Summary]
     tail: Stretch
-    linear: Tensor | None = None  # In float64, on the CPU: (cells or 1, channels, classes).
+    linear: np.ndarray | None = None  # In float64: (cells or 1, classes, channels).
+    exact: Stretch | None = None  # The whole head in float64, to settle what is close.
 
     def needed(self, values: Values) -> dict[Slot, Tensor]:
         """Return the summaries and sides, as the tail takes them."""
@@ -42,11 +45,28 @@ def head_of(split: Split, own: Pass) -> Head | None:
     """Return the quickest form of the head that gives its own results, or None if only whole passes do."""
     if not split.faithful:
         return None
-    for form in (_attending, _reducing, _whole):
+    for form in _forms(split, own):
         # A form is a guess at the head's shapes, and a wrong one may not run at all.
         with suppress(RuntimeError, IndexError, ValueError):
-            if (head := form(split, own)) and _holds(head, split, own):
-                return head
+            if (head := form()) and _holds(head, split, own):
+                return head if head.linear is not None else replace(head, exact=_exact(split, own))
+    return None
+
+
+def _forms(split: Split, own: Pass) -> Iterator[Callable[[], Head | None]]:
+    for attention in attentions_in(split):
+        yield lambda found=attention: Head("attention", [found], found.tail(split))  # type: ignore[misc]
+    yield lambda: _reducing(split, own)
+    yield lambda: Head("other", [Whole(split.cut)], split.head)
+
+
+def _exact(split: Split, own: Pass) -> Stretch | None:
+    if split.head.work <= _MOST_EXACT_WORK:
+        with suppress(RuntimeError):
+            exact, values = split.head.in_float64(), {slot: in_float64(each) for slot, each in own.values.items()}
+            grids = split.placed(values[split.cut], torch.stack([own.features, own.features.flip(0) * 2]).double())
+            if agree(exact.tried_on([grids], values).many([grids], values)[0], own.values[split.end].flatten()):
+                return exact
     return None
 
 
@@ -66,7 +86,7 @@ def _reducing(split: Split, own: Pass) -> Head | None:
         return Head("reducing", summaries, tail)
     label, exact = split.reading.label, weights[..., : split.reading.outputs].cpu().double()
     exact = exact if label is None else torch.stack([torch.zeros_like(exact[..., 0]), exact[..., label]], 2)
-    return Head("linear", summaries, tail, exact)
+    return Head("linear", summaries, tail, exact.transpose(1, 2).contiguous().numpy())
 
 
 def _exits(split: Split, affine: set[Slot], values: Values, features: Tensor) -> Iterator[tuple[Slot, Summary | None]]:
@@ -94,15 +114,6 @@ def _pooling(step: Step, values: Values, features: Tensor) -> Summary | None:
 def _is_grid(split: Split, slot: Slot) -> bool:
     """Say whether a slot is just the grid in another shape, whose weights would be a huge unit matrix."""
     return not any(step.work for step in Stretch(split.head.steps, [split.cut], [slot]).steps)
-
-
-def _attending(split: Split, own: Pass) -> Head | None:
-    attention = attention_in(split)
-    return attention and Head("attention", [attention], attention.tail(split))
-
-
-def _whole(split: Split, own: Pass) -> Head:
-    return Head("other", [Whole(split.cut)], split.head)
 
 
 def _holds(head: Head, split: Split, own: Pass) -> bool:

@@ -20,7 +20,8 @@ from elsewise.swaps.linear import MOST_GAINS, Gains, LinearTrials
 from elsewise.swaps.settings import Settings
 from elsewise.swaps.trials import HeadTrials, PassTrials
 
-SHORTLISTED = "Each step tried only the edits that the gradient favours, since this head is slow."
+_EARLIER = "The class token may have decided before the last block. Name an earlier one with layers= (--layers)."
+_SHORTLISTED = "Each step tried only the edits that the gradient favours, since this head is slow."
 _POWERS_OF_WEIGHT, _HALVINGS = (-7.0, 1.0), 5
 _NO_FLIP = "No set of swaps with these distractors makes the target win."
 
@@ -50,7 +51,7 @@ class Search:
         """`likeness` says of each cell and source how surely they show the same part."""
         deadline = time.monotonic() + self.settings.seconds
         weights = None if self.head is None else self.head.linear
-        if weights is not None and weights[:, 0].numel() * len(self.sources) <= MOST_GAINS:
+        if weights is not None and weights[..., 0].size * len(self.sources) <= MOST_GAINS:
             return self._linear(weights, likeness, deadline)
         if self.settings.search == "fewest":
             raise InputError(
@@ -60,7 +61,13 @@ class Search:
         given = self.split, self.own, self.sources, self.target, self.settings.exhaustive
         begin = partial(PassTrials, self.run, *given) if self.head is None else partial(HeadTrials, self.head, *given)
         found = self._matched(self._greedy(trials := begin(), None, deadline), begin, likeness, deadline)
-        return replace(found, note=" ".join(filter(None, [found.note, SHORTLISTED]))) if trials.shortlisted else found
+        too_late = (
+            found.status == Status.NOT_FOUND
+            and self.split.tap.arrangement.startswith("tokens")
+            and not self.settings.max_edits
+        )
+        notes = [found.note, too_late and _EARLIER, trials.shortlisted and _SHORTLISTED]
+        return replace(found, note=" ".join(note for note in notes if note) or None)
 
     def _greedy(self, trials: Trials, bonus: np.ndarray | None, deadline: float, most: int | None = None) -> Found:
         pairs, logits = list[Pair](), list[np.ndarray]()
@@ -95,10 +102,10 @@ class Search:
             low, high = (power, high) if found.pairs else (low, power)
         return max(results, key=lambda each: np.mean([likeness[pair] for pair in each.pairs]))
 
-    def _linear(self, weights: Tensor, likeness: np.ndarray | None, deadline: float) -> Found:
+    def _linear(self, weights: np.ndarray, likeness: np.ndarray | None, deadline: float) -> Found:
         logits = self.split.logits(self.own.values[self.split.end][None])[0]
-        arrays = (each.cpu().double().numpy() for each in (weights, self.own.features, self.sources, logits))
-        gains = Gains(*arrays, target=self.target)  # type: ignore[misc]
+        arrays = (each.cpu().double().numpy() for each in (self.own.features, self.sources, logits))
+        gains = Gains(weights, next(arrays), next(arrays), next(arrays), self.target)
         slack = self._slack(gains.start) + self._rounding * float(np.abs(gains.leaving).max())
         if (least := least_possible(gains, slack)) is None:
             return Found(Status.INFEASIBLE, note=_NO_FLIP)

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from elsewise.core.errors import explained
+from elsewise.nets.replay import in_float64
 from elsewise.nets.split import Pass, Split
 from elsewise.swaps.attention import Mixtures
 from elsewise.swaps.heads import Head
@@ -15,6 +17,7 @@ from elsewise.swaps.heads import Head
 # In multiplications for one step. Past the first, which takes a CPU a few seconds, a shortlist gets the second.
 MOST_WORK, SHORTLIST_WORK, LEAST_SHORTLIST = 2**36, 2**32, 16
 _VALUES_AT_ONCE, _LEAST_ROWS = 2**19, 128
+_CLOSE, _MOST_CLOSE = 1e-5, 256
 _WORK_OF_A_CALL = 2**24
 Block = tuple[np.ndarray, np.ndarray]  # Some cells and some sources, for every edit that joins one of each.
 
@@ -33,8 +36,11 @@ class NetworkTrials(ABC):
 
     @property
     def tie(self) -> float:
-        rounding = torch.finfo(self.split.network.exact_dtype).eps
-        return 4 * rounding * (1 + max(abs(self.logits.max()), abs(self.logits[self.target])))
+        return 4 * torch.finfo(self.split.network.exact_dtype).eps * self._scale
+
+    @property
+    def _scale(self) -> float:
+        return 1 + max(abs(self.logits.max()), abs(self.logits[self.target]))
 
     def log_odds(self, bonus: np.ndarray) -> np.ndarray:
         odds, is_open = np.full(bonus.shape, -np.inf), bonus > -np.inf
@@ -91,6 +97,28 @@ class HeadTrials(NetworkTrials):
         self._states = [summary.facing(split, own, sources) for summary in head.summaries]
         super().__init__(split, own, sources, target, head.tail.work, exhaustive)
 
+    @property
+    def tie(self) -> float:
+        return super().tie if self.head.exact is None else 1e-12 * self._scale
+
+    def log_odds(self, bonus: np.ndarray) -> np.ndarray:
+        """Edits that are nearly the best are tried again in float64, so that rounding decides no tie."""
+        odds = super().log_odds(bonus)
+        merit = odds + bonus
+        close = np.flatnonzero(merit > merit.max() - _CLOSE * self._scale)
+        if (exact := self.head.exact) and len(close) > 1:
+            odds.flat[close] = -np.inf
+            close = np.union1d(
+                close[: max(2, min(_MOST_CLOSE, 8 * _VALUES_AT_ONCE // self.features.numel()))], merit.argmax()
+            )
+            cells, sources = np.divmod(close, bonus.shape[1])
+            values = {slot: in_float64(each) for slot, each in self.own.values.items()}
+            grids = self.features.double().repeat(len(close), 1, 1)
+            grids[np.arange(len(close)), cells] = self.sources[sources].double()
+            ends = exact.many([self.split.placed(values[self.split.cut], grids)], values)
+            odds.flat[close] = self._odds(self.split.logits(ends)).cpu().numpy()
+        return odds
+
     def _look(self) -> None:
         values = self.split.replayed(self.own, self.features)
         self.logits = self.split.logits(values[self.split.end][None])[0].double().cpu().numpy()
@@ -133,6 +161,10 @@ class PassTrials(NetworkTrials):
         edits = ((row, column) for rows, columns in batch for row in rows for column in columns)
         edited = (self.features.index_put((torch.tensor(row),), self.sources[column]) for row, column in edits)
         return torch.cat([self._logits(features) for features in edited])
+
+    def _estimates(self) -> Tensor:
+        with explained("This head is slow, and gives no gradient to draw up a shortlist", "Give exhaustive=True."):
+            return super()._estimates()
 
     def _logits(self, features: Tensor) -> Tensor:
         return self.split.network.reading.logits(self._run(features).scores)

@@ -1,0 +1,178 @@
+"""Feature swaps against the published search: the same edits, and how much sooner."""
+
+import argparse
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+import elsewise as ew
+from common import CACHE, cached_network, mnist, show, trained
+from elsewise.datasets import digits
+from elsewise.metrics.supervised import train_on_batches
+from elsewise.swaps.search import Search
+from swaps_birds import Birds, OnResNet, numbered, on_features, questions
+from swaps_published import exhaustive
+
+
+class ClassToken(nn.Module):
+    """A transformer's last block, over the cells."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.token, self.out = nn.Parameter(torch.randn(1, 1, width)), nn.Linear(width, 10)
+        self.block = nn.TransformerEncoderLayer(width, 2, 2 * width, 0.0, batch_first=True)
+
+    def forward(self, grid):
+        tokens = torch.cat([self.token.expand(len(grid), -1, -1), grid.flatten(2).transpose(1, 2)], 1)
+        return self.out(self.block(tokens)[:, 0])
+
+
+def mlp(*sizes):
+    return nn.Flatten(), nn.Linear(*sizes[:2]), nn.ReLU(), nn.Linear(*sizes[1:])
+
+
+def digit_net(side, *head):
+    """Two convolutions of 5×5 with max pooling, which leave 4×4 cells, or 7×7 with padding."""
+    padding = 2 if side == 7 else 0
+    stages = [(nn.Conv2d(a, b, 5, 1, padding), nn.ReLU(), nn.MaxPool2d(2)) for a, b in ((1, 16), (16, 32))]
+    return nn.Sequential(nn.Sequential(*stages[0], *stages[1]), nn.Sequential(*head))
+
+
+DIGITS = {
+    "4x4-linear": lambda: digit_net(4, nn.Flatten(), nn.Linear(512, 10)),
+    "7x7-linear": lambda: digit_net(7, nn.Flatten(), nn.Linear(1568, 10)),
+    "4x4-mlp": lambda: digit_net(4, *mlp(512, 128, 10)),
+    "7x7-mlp": lambda: digit_net(7, *mlp(1568, 128, 10)),
+    "7x7-transformer": lambda: digit_net(7, ClassToken(32)),
+}
+BIRDS = {
+    "linear": None,
+    "mlp": lambda: nn.Sequential(nn.AdaptiveAvgPool2d(1), *mlp(2048, 256, 20)),
+    "max": lambda: nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(2048, 20)),
+}
+
+
+def bird_head(birds, name):
+    def draw():
+        rows = torch.arange(len(birds.train))[birds.train][torch.randint(int(birds.train.sum()), (32,))]
+        return birds.features[rows], birds.labels[rows]
+
+    build = BIRDS[name]
+    return (
+        cached_network(CACHE / f"birds-{name}", build, lambda: train_on_batches(build, draw, 150, 0))
+        if build
+        else birds.head
+    )
+
+
+class Stopwatch:
+    """Sums the seconds in a method, as it is."""
+
+    def __init__(self, owner, name):
+        self.seconds, method = 0.0, getattr(owner, name)
+
+        def timed(*arguments):
+            started = time.perf_counter()
+            result = method(*arguments)
+            self.seconds += time.perf_counter() - started
+            return result
+
+        setattr(owner, name, timed)
+
+
+def compare(title, head, features, rows, distractors, count):
+    """Time both searches on the same features. Ours ends in a pass of the whole network, which is timed apart."""
+    asked, swap = questions(head(features), rows, distractors, count), ew.FeatureSwap(on_features(head))
+    swap.explain(features[asked[0][:1],], features[asked[0][2]], asked[0][1])
+    theirs = same = tied = edits = SEARCH.seconds = CONFIRMING.seconds = 0
+    for row, target, others in asked:
+        started = time.perf_counter()
+        expected = exhaustive(head, features[row], features[others], target)
+        theirs += time.perf_counter() - started
+        answer = swap.explain(features[[row]], features[others], target, progress=False)
+        found = numbered(answer.edits[0], answer.grid)
+        same, edits = same + (found == expected), edits + len(found)
+        tied += found != expected and parted_at_a_tie(head, features[row], features[others], target, found, expected)
+    ours = SEARCH.seconds - CONFIRMING.seconds
+    times = {"their_ms": 1e3 * theirs / count, "our_ms": 1e3 * ours / count, "ratio": theirs / ours}
+    times["ratio_with_pass"] = theirs / SEARCH.seconds
+    show(
+        f"{title}, {distractors} distractors",
+        {"images": count, "same": same, "tied": tied, "edits": edits / count} | times,
+    )
+
+
+def parted_at_a_tie(head, grid, distractors, target, ours, theirs):
+    """Say whether the first two edits that differ give the same probability, but for rounding."""
+    sources, step = (
+        distractors.flatten(2).transpose(1, 2).flatten(0, 1),
+        np.argmin([a == b for a, b in zip(ours, theirs)] or [0]),
+    )
+    grids = grid.flatten(1).repeat(2, 1, 1)
+    for edited, pairs in zip(grids, (ours, theirs)):
+        for cell, source in pairs[: step + 1]:
+            edited[:, cell] = sources[source]
+    return bool(head(grids.view(2, *grid.shape)).log_softmax(1)[:, target].diff().abs() < 1e-5)
+
+
+def whole(birds):
+    """Photographs through ResNet-50 itself, with 20 distractors."""
+    test = (birds.table.split == "test").to_numpy()
+    images, others = (
+        birds.images(np.flatnonzero(test & (birds.table.species == name))[:20])
+        for name in ("Blue_Grosbeak", "Indigo_Bunting")
+    )
+    net = OnResNet(birds.head)
+    net(images[:1])
+    before, swap, seconds = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, ew.FeatureSwap(net), {}
+    for name, asked in (("first", images[:1]), ("one", images[1:2]), ("each_of_ten", images[2:12])):
+        started = time.perf_counter()
+        answer = swap.explain(asked, [others] * len(asked), birds.names.index("Indigo_Bunting"), progress=False)
+        seconds[name] = (time.perf_counter() - started) / len(asked)
+    grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    show("ResNet-50, seconds", seconds | {"more_mb": grown, "flipped": sum(map(bool, answer.edits))})
+
+
+def draw(path):
+    images, labels = digits.load_digits()
+    net = digits.train_classifier(digits.build, images[:5000], labels[:5000], 600)
+    pairs = [(3, 8), (4, 9), (1, 7), (5, 6), (7, 2), (9, 8)]
+    answer = ew.FeatureSwap(net).explain(images[[5500 + a for a, _ in pairs]], images[[5510 + b for _, b in pairs]])
+    path.write_bytes(answer._repr_png_())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds mnist/ and cub20/")
+    parser.add_argument("part", choices=["digits", "birds", "whole", "picture"])
+    parser.add_argument("--share", type=float, default=1, help="of the usual number of images")
+    given = parser.parse_args()
+
+    def some(count):
+        return max(1, round(given.share * count))
+
+    SEARCH, CONFIRMING = Stopwatch(Search, "result"), Stopwatch(Search, "_confirmed")
+    if given.part == "picture":
+        draw(Path("docs/swaps.png"))
+    elif given.part == "whole":
+        with torch.no_grad():
+            whole(Birds(given.data))
+    elif given.part == "digits":
+        data = mnist(given.data)
+        for name, build in DIGITS.items():
+            extractor, head = trained(f"swaps-{name}", build, data, 400)
+            with torch.no_grad():
+                features, slow = extractor(data.test.tensors[0][:2000]), name.startswith("7")
+                for distractors, count in ((1, 10 if "transformer" in name else 40), (20, 3 if slow else 20)):
+                    if distractors == 1 or "transformer" not in name:
+                        compare(f"digits {name}", head, features, np.arange(2000), distractors, some(count))
+    else:
+        birds = Birds(given.data)
+        for name in BIRDS:
+            head = bird_head(birds, name)
+            with torch.no_grad():
+                compare(f"birds {name}", head, birds.features, np.flatnonzero(~birds.train), 1, some(6))
