@@ -7,7 +7,7 @@ from torch import nn
 
 import elsewise as ew
 import zoo
-from elsewise.concepts import layers
+from elsewise.concepts import choosing
 
 
 def assert_like_captum(net, tcav, sets, oracle=None, batch_axis=0):
@@ -32,7 +32,7 @@ def assert_like_captum(net, tcav, sets, oracle=None, batch_axis=0):
 @pytest.mark.parametrize("method", ["means", "classifier"])
 @pytest.mark.parametrize("pooling", ["auto", "none", "global"])
 def test_sensitivities_are_captums_along_the_same_vectors(net, sets, method, pooling, monkeypatch):
-    monkeypatch.setattr(layers, "MOST_FEATURES", 60)
+    monkeypatch.setattr(choosing, "MOST_FEATURES", 60)
     tcav = ew.TCAV(net, ["first", "second", "drop"], method=method, pooling=pooling)
     assert_like_captum(net, tcav, sets)
     widths = {"auto": [54, 32, 72], "none": [384, 128, 72], "global": [6, 8, 72]}
@@ -46,6 +46,12 @@ def test_a_transformers_last_block_counts_through_its_class_token(untrained, set
     tcav = ew.TCAV(net, pooling=pooling)
     assert_like_captum(net, tcav, sets, batch_axis=int("batch_first" in options))
     assert tcav.layers == ["blocks.0", "blocks.1", "blocks.2"]
+
+
+def test_a_deep_transformer_is_read_at_late_blocks_whose_patches_count(untrained, sets):
+    net = untrained(zoo.Transformer)
+    net.blocks.extend(untrained(lambda: nn.TransformerEncoderLayer(12, 2, 8, batch_first=True)) for _ in range(9))
+    assert ew.TCAV(net).fit(sets.concepts, sets.random[:9]).layers == ["blocks.6", "blocks.8", "blocks.10"]
 
 
 def test_a_network_with_no_grids_is_read_at_its_hidden_layers(untrained, sets):

@@ -139,7 +139,7 @@ class TCAV:
             further = read_context(context, source, fitted.blank_context.columns)
             fitted.anatomy.check_context(further)
             lows, highs = source.extremes()
-            check_scale(float(lows.min()), float(highs.max()), *fitted.values.low, *fitted.values.high, "the fit")
+            check_scale(float(lows.min()), float(highs.max()), fitted.values.low[0], fitted.values.high[0], "the fit")
             targets = Targets.of(target, source, fitted.anatomy.classes)
             with running(self.classifier, device):
                 network = Network(self.classifier, fitted.anatomy, device)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from elsewise.concepts.choosing import choose_layers
 from elsewise.concepts.fitted import Concept, Fitted, among_themselves, clearest_layer
-from elsewise.concepts.layers import Layer, Pooling, choose_layers
+from elsewise.concepts.layers import Layer, Pooling
 from elsewise.concepts.passes import Pass, batch_size
 from elsewise.concepts.sets import RANDOM, ImageSet, check_apart, counter_name, in_folder
 from elsewise.concepts.thumbnails import Row, Thumbnails

@@ -135,10 +135,15 @@ def _patch_grid(difference: Tensor, size: Grid, seen: list[Grid]) -> tuple[Grid,
 
 def _spread_over_blocks(taps: list[Tap], modules: dict[str, nn.Module]) -> tuple[Tap, ...]:
     """Return an early, a middle and the last block of a network that keeps one resolution."""
+    blocks = blocks_among(taps, modules)
+    return tuple(dict.fromkeys(blocks[(len(blocks) * third - 1) // 3] for third in (1, 2, 3)))
+
+
+def blocks_among(taps: list[Tap], modules: dict[str, nn.Module]) -> list[Tap]:
+    """Return the outputs of the numbered blocks, or all the taps if there are none."""
     blocks = [t for t in taps if t.module.rsplit(".")[-1].isdigit() and any(modules[t.module].children())]
     depth = min((tap.module.count(".") for tap in blocks), default=0)
-    blocks = [tap for tap in blocks if tap.module.count(".") == depth] or taps
-    return tuple(dict.fromkeys(blocks[(len(blocks) * third - 1) // 3] for third in (1, 2, 3)))
+    return [tap for tap in blocks if tap.module.count(".") == depth] or taps
 
 
 def _named(layer: str, candidates: list[Tap]) -> Tap:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from elsewise.concepts.answer import ConceptAnswer
@@ -47,9 +48,14 @@ def summarise(answer: ConceptAnswer) -> dict[str, Any]:
 def _findings(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Return for each class and concept its layer of greatest effect, a significant one if any; greatest first."""
     pair = ["target", "concept"]
-    ranked = table.assign(size=table.effect.abs(), layers=table.groupby(pair).significant.transform("sum"))
+    sides = table.assign(side=np.sign(table.effect).where(table.significant)).groupby(pair).side
+    # `mixed` says that it is significant in both directions.
+    ranked = table.assign(
+        size=table.effect.abs(), layers=sides.transform("count"), mixed=sides.transform("nunique") > 1
+    )
     best = ranked.sort_values(["significant", "size"], ascending=False, kind="stable").drop_duplicates(pair)
-    return best[[*pair, "class_name", "layer", "score", "effect", "significant", "layers", "inputs"]].to_dict("records")
+    shown = ["class_name", "layer", "score", "effect", "significant", "layers", "mixed", "inputs"]
+    return best[pair + shown].to_dict("records")
 
 
 def chart_settings(table: pd.DataFrame) -> dict[str, float]:
