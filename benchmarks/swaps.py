@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import elsewise as ew
+from commands import run
 from common import CACHE, cached_network, mnist, show, trained
 from elsewise.datasets import digits
 from elsewise.metrics.supervised import train_on_batches
@@ -137,6 +138,19 @@ def whole(birds):
     show("ResNet-50, seconds", seconds | {"more_mb": grown, "flipped": sum(map(bool, answer.edits))})
 
 
+def commands(data):
+    """`elsewise swap` on digits, from the start of the process to the written report."""
+    trained("swaps-cli", digits.build, data, 400)
+    stem, images = CACHE / "swaps", data.test.tensors[0].numpy()
+    np.save(f"{stem}-pool.npy", images[-1000:])
+    for count in (100, 1000):
+        np.save(f"{stem}.npy", images[:count])
+        model = ["elsewise.datasets.digits:build", "--weights", CACHE / "mnist-swaps-cli.safetensors"]
+        files = [f"{stem}.npy", f"{stem}-pool.npy", "--out", stem, "--overwrite"]
+        summary, seconds, _ = run("swap", *model, *files, "--to", 8, "--choose", 20)
+        show(f"{count} digits", {"seconds": seconds, "validity": summary["validity"]})
+
+
 def draw(path):
     images, labels = digits.load_digits()
     net = digits.train_classifier(digits.build, images[:5000], labels[:5000], 600)
@@ -148,7 +162,7 @@ def draw(path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds mnist/ and cub20/")
-    parser.add_argument("part", choices=["digits", "birds", "whole", "picture"])
+    parser.add_argument("part", choices=["digits", "birds", "whole", "command", "picture"])
     parser.add_argument("--share", type=float, default=1, help="of the usual number of images")
     given = parser.parse_args()
 
@@ -158,6 +172,8 @@ if __name__ == "__main__":
     SEARCH, CONFIRMING = Stopwatch(Search, "result"), Stopwatch(Search, "_confirmed")
     if given.part == "picture":
         draw(Path("docs/swaps.png"))
+    elif given.part == "command":
+        commands(mnist(given.data))
     elif given.part == "whole":
         with torch.no_grad():
             whole(Birds(given.data))

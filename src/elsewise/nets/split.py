@@ -208,5 +208,5 @@ def _spotted(image: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         width = (sides // 10).clamp(min=1)
         start = (torch.tensor(shares[: len(sides)]) * sides - width / 2).long().clamp(min=0)
         spotted = image.clone()
-        spotted[(..., *map(slice, start, start + width))] += 4 * (image.max() - image.min()) + 1e-6
+        spotted[:, :, *map(slice, start, start + width)] += 4 * (image.max() - image.min()) + 1e-6
         yield spotted, (start + width / 2) / sides

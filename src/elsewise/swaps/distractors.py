@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError, dimensions, explained
@@ -35,8 +36,11 @@ class Pool:
 
     def __init__(self, whole: Offer, count: int) -> None:
         self.whole, self.count = whole, count
-        self._labels = dict(whole.source.labels) if whole.source.paths else {}
+        self._labelled: dict[str, list[int]] = defaultdict(list)
+        for row, label in whole.source.labels.items() if whole.source.paths else ():
+            self._labelled[label].append(row)
         self._logits: dict[int, Tensor | None] = {}
+        self._tables: dict[tuple[str, ...], tuple[Tensor, Tensor]] = {}
 
     def best(self, halves: Halves, context: Context, own: Tensor, target: int | None, most: int) -> tuple[Offer, int]:
         """Return the images of the target class that lead the image's own class by most, and the target.
@@ -44,26 +48,29 @@ class Pool:
         With no target, it is the class in the pool that the network ranks next for the image, whose logits are `own`.
         """
         classes, predicted = halves.network.anatomy.classes, int(own.argmax())
-        meant = {label for label in set(self._labels.values()) if classes.matches(str(label)) == [target]}
         # A subfolder with the target's name spares us the rest of a large pool.
-        for rows in ([row for row, label in self._labels.items() if label in meant], self.whole.rows):
-            logits = self._classified(halves, context, rows)
-            called = {row: int(each.argmax()) for row, each in logits.items()}
-            if target is None and called:
-                target = max(set(called.values()), key=lambda each: (each != predicted, own[each]))
-            if fitting := [row for row in called if called[row] == target]:
-                fitting.sort(key=lambda row: float(logits[row][predicted] - logits[row][target]))
-                return Offer(self.whole.source, fitting[: min(self.count, most)], self.whole.context), called[
-                    fitting[0]
-                ]
-        if target is None or not called:
+        meant = tuple(label for label in self._labelled if classes.matches(label) == [target])
+        for labels in (meant, ()):
+            if labels not in self._tables:
+                wanted = [row for label in labels for row in self._labelled[label]] or self.whole.rows
+                self._tables[labels] = self._classified(halves, context, wanted)
+            rows, logits = self._tables[labels]
+            called = logits.argmax(1)
+            if target is None and len(rows):
+                target = max(called.unique().tolist(), key=lambda each: (each != predicted, own[each]))
+            if target is not None and (fitting := called == target).any():
+                order = (logits[fitting, predicted] - logits[fitting, target]).argsort(stable=True)
+                return replace(self.whole, rows=rows[fitting][order[: min(self.count, most)]].tolist()), target
+        if target is None or not len(rows):
             raise InputError("None of the distractors can be used. Give images like those that are explained.")
+        others = classes.spelled([each for each, _ in Counter(called.tolist()).most_common()])
         raise InputError(
-            f"The network calls none of the {len(called):,} distractors {classes.spelled([target])}, but "
-            f"{classes.spelled([each for each, _ in Counter(called.values()).most_common()])}. Add some of that class."
+            f"The network calls none of the {len(rows):,} distractors {classes.spelled([target])}, but {others}. "
+            "Add some of that class."
         )
 
-    def _classified(self, halves: Halves, context: Context, rows: Sequence[int]) -> dict[int, Tensor]:
+    def _classified(self, halves: Halves, context: Context, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Return those of the rows that can be used, and their logits."""
         source, new = self.whole.source, np.array([row for row in rows if row not in self._logits], int)
         network, faults = halves.network, []
         waiting = list(source.chunks(new, network.batch_size))
@@ -82,7 +89,8 @@ class Pool:
                 self._logits |= dict(zip(run.tolist(), network.reading.logits(scores).cpu()))
         if faults:
             warnings.warn(f"Left out of the distractors: {len(faults):,}. {faults[0]}", stacklevel=2)
-        return {row: logits for row in rows if (logits := self._logits[row]) is not None}
+        sound = {row: logits for row in rows if (logits := self._logits[row]) is not None}
+        return torch.tensor([*sound]), torch.stack([*sound.values()]) if sound else torch.empty(0, 1)
 
 
 def read_distractors(

@@ -50,7 +50,8 @@ class Halves:
             except Exception:  # A squeeze() inside a network can make it fail on a batch of one.
                 network = Network(classifier, replace(network.anatomy, needs_pairs=True), network.device)
                 alone = network.scores(self.probe, self._context)
-            if not torch.allclose(*map(network.reading.probabilities, (alone, expected[:1])), 0, _leeway(network)):
+            change = network.reading.probabilities(alone) - network.reading.probabilities(expected[:1])
+            if change.abs().max() > max(1e-3, 8 * torch.finfo(network.runner.dtype).eps):
                 raise InputError(
                     "The network gives an image other scores when it is run again alone, even in evaluation mode. "
                     "Make its randomness depend on self.training, and take any statistics of each image rather "
@@ -129,7 +130,3 @@ def _first_sound(images: Images) -> Tensor:
 def _kind(classifier: Classifier, images: Images, context: Context) -> tuple[object, ...]:
     weights = [(weight.dtype, weight.device, weight._version) for weight in classifier.net.parameters()]
     return images.layout, images.dtype, context.shapes, list(classifier.net.modules()), weights
-
-
-def _leeway(network: Network) -> float:
-    return max(1e-3, 8 * torch.finfo(network.runner.dtype).eps)

@@ -84,6 +84,7 @@ def _reducing(split: Split, own: Pass) -> Head | None:
     tail = Stretch(split.head.steps, [summary.slot for summary in summaries], [split.end])
     if split.end not in affine or split.reading.kind != "logits":
         return Head("reducing", summaries, tail)
+    assert weights is not None
     label, exact = split.reading.label, weights[..., : split.reading.outputs].cpu().double()
     exact = exact if label is None else torch.stack([torch.zeros_like(exact[..., 0]), exact[..., label]], 2)
     return Head("linear", summaries, tail, exact.transpose(1, 2).contiguous().numpy())

@@ -1,6 +1,7 @@
 """Edits on a linear head. Each adds a fixed amount to the target's lead over every rival, whatever came before."""
 
 import numpy as np
+import torch
 
 MOST_GAINS = 2**25
 _STEEPEST = 300  # Past gains of this size, products of exponentials could round to zero.
@@ -21,8 +22,8 @@ class Gains:
         self.rivals, self.pooled = np.arange(len(logits)) != target, len(weights) == 1
         self.leads = self.start[target] - self.start[self.rivals]
         leading = weights[:, target, None] - weights.compress(self.rivals, 1)
-        self.leaving = features @ leading[0].T if self.pooled else (leading @ features[:, :, None])[:, :, 0]
-        self.coming = (leading.reshape(-1, sources.shape[1]) @ sources.T).reshape(len(leading), -1, len(sources))
+        self.leaving = _times(features, leading[0].T) if self.pooled else np.einsum("nrc,nc->nr", leading, features)
+        self.coming = _times(leading.reshape(-1, sources.shape[1]), sources.T).reshape(len(leading), -1, len(sources))
 
     def of(self, cell: int, source: int) -> np.ndarray:
         return self.coming[0 if self.pooled else cell, :, source] - self.leaving[cell]
@@ -44,10 +45,15 @@ class LinearTrials:
             return -np.stack([np.logaddexp.reduce(own[:, None] - new) for own, new in zip(behind, coming)])
         furthest = behind.max(1, keepdims=True)
         shares = np.exp(behind - furthest)
-        odds = shares @ self._factors[0] if self.gains.pooled else (shares[:, None] @ self._factors)[:, 0]
+        odds = _times(shares if self.gains.pooled else shares[:, None], self._factors).reshape(bonus.shape)
         return np.subtract(-furthest, np.log(odds, out=odds), out=odds)
 
     def apply(self, cell: int, source: int) -> None:
         self._leads += self.gains.of(cell, source)
         # Up to a constant, which changes no probability.
         self.logits[self.gains.rivals] = self.logits[self.gains.target] - self._leads
+
+
+def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In torch, since NumPy's own threads would go on spinning, and take the cores from the network's."""
+    return torch.matmul(torch.from_numpy(left), torch.from_numpy(right)).numpy()

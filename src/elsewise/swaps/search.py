@@ -20,7 +20,7 @@ from elsewise.swaps.linear import MOST_GAINS, Gains, LinearTrials
 from elsewise.swaps.settings import Settings
 from elsewise.swaps.trials import HeadTrials, PassTrials
 
-_EARLIER = "The class token may have decided before the last block. Name an earlier one with layers= (--layers)."
+_EARLIER = "A transformer may decide before its last block. Name an earlier one with layers= (--layers)."
 _SHORTLISTED = "Each step tried only the edits that the gradient favours, since this head is slow."
 _POWERS_OF_WEIGHT, _HALVINGS = (-7.0, 1.0), 5
 _NO_FLIP = "No set of swaps with these distractors makes the target win."
@@ -61,11 +61,7 @@ class Search:
         given = self.split, self.own, self.sources, self.target, self.settings.exhaustive
         begin = partial(PassTrials, self.run, *given) if self.head is None else partial(HeadTrials, self.head, *given)
         found = self._matched(self._greedy(trials := begin(), None, deadline), begin, likeness, deadline)
-        too_late = (
-            found.status == Status.NOT_FOUND
-            and self.split.tap.arrangement.startswith("tokens")
-            and not self.settings.max_edits
-        )
+        too_late = found.status == Status.NOT_FOUND and self.split.tap.arrangement.startswith("tokens")
         notes = [found.note, too_late and _EARLIER, trials.shortlisted and _SHORTLISTED]
         return replace(found, note=" ".join(note for note in notes if note) or None)
 
@@ -115,6 +111,8 @@ class Search:
             return replace(found, status=Status.OPTIMAL)
         if self.settings.search == "fewest":
             return self._fewest(gains, found, least, slack, deadline)
+        if found.status == Status.NOT_FOUND:
+            return replace(found, note=f"{found.note} The search `fewest` would tell whether other edits could.")
         return found
 
     def _fewest(self, gains: Gains, best: Found, least: int, slack: float, deadline: float) -> Found:
