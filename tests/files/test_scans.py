@@ -243,8 +243,8 @@ def test_columns_become_one_tensor_in_the_order_named(tmp_path):
         ("sex=F:0", "61", r"s01\.nii\.gz is 'M'"),
         ("sex=F/M", "61", "cannot be read"),
         ("site", "61", "needs the column 'site'"),
-        ("age", "", "Fill it in"),
-        *[("age", cell, r"s01\.nii\.gz.*Write a number") for cell in ("n/a", "nan", '"61,5"', "90+")],
+        *[("age", cell, r"s01\.nii\.gz.*Fill it in") for cell in ("", "n/a", "nan")],
+        *[("age", cell, r"s01\.nii\.gz.*Write a number") for cell in ('"1,250"', "inf", "90+")],
     ],
 )
 def test_no_column_is_guessed(named, cell, message, tmp_path):

@@ -13,7 +13,7 @@ import torch
 from nibabel.affines import from_matvec
 
 import elsewise as ew
-from elsewise.files.columns import manifest_columns
+from elsewise.files.columns import open_manifest
 from elsewise.files.listing import list_folder
 from elsewise.files.scans import Scan
 from elsewise.mri import pipeline, preparing, records
@@ -86,7 +86,7 @@ def test_bad_scans_are_named_and_cost_no_others(save, prepare, tmp_path):
     assert [row["status"] for row in rows] == ["failed"] * 5 + ["doubtful"] * 3 + ["ok"]
     causes = {"cut": "cut short", "series": "time series", "blank": "blank", "slab": "240×240×24 mm", "gone": "read"}
     assert all(causes[row["name"]] in row["error"] and f"{row['name']}.nii" in row["error"] for row in rows[:5])
-    assert manifest_columns(tmp_path / "out/manifest.csv")["preparation"] == ["doubtful", "ok", "doubtful", "doubtful"]
+    assert open_manifest(tmp_path / "out/manifest.csv")[1]["preparation"] == ["doubtful", "ok", "doubtful", "doubtful"]
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert page.index("time series") < page.index("&lt;i&gt;odd") < page.index("copy of twin") < page.index("<h3>good")
     assert "<i>" not in page and "suit only a classifier that was trained on" in page
@@ -104,10 +104,10 @@ def test_only_what_changed_is_done_again(save, prepare, calls, tmp_path):
     (tmp_path / "moved/a/3.nii").write_bytes(b"")
     prepare("moved", "--clip", 1)
     assert list_folder(tmp_path / "out", False)[0] == [f"{tmp_path}/out/{n}.nii.gz" for n in ("a/1", "a/2", "b/1")]
-    assert manifest_columns(tmp_path / "out/manifest.csv")["label"] == ["a", "a", "b"]
+    assert open_manifest(tmp_path / "out/manifest.csv")[1]["label"] == ["a", "a", "b"]
 
 
-def test_an_interrupted_run_leaves_no_mixture_and_resumes(save, prepare, monkeypatch, tmp_path):
+def test_an_interrupted_run_leaves_the_earlier_scans_and_resumes(save, prepare, monkeypatch, tmp_path):
     save("raw/1.nii", "raw/2.nii", "raw/3.nii")
     prepare("raw", "--spacing", 10)
     write = records.write_file
@@ -120,10 +120,13 @@ def test_an_interrupted_run_leaves_no_mixture_and_resumes(save, prepare, monkeyp
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(records, "write_file", interrupted)
         ew.prepare_scans("raw", "out", spacing=12, extractor="builtin", jobs=1)
-    assert {nib.load(path).shape for path in tmp_path.glob("out/*.nii.gz")} == {(16, 19, 16)}
-    assert not (tmp_path / "out/manifest.csv").exists()
+    assert {nib.load(path).shape for path in tmp_path.glob("out/*.nii.gz")} == {standard_grid(10).shape}
+    assert len(open_manifest(tmp_path / "out/manifest.csv")[0]) == 3
     summary = prepare()
     assert summary["skipped"] == 1 and summary["status"]["ok"] == 3
+    assert {nib.load(path).shape for path in tmp_path.glob("out/**/?.nii.gz") if "raw" not in path.parent.name} == {
+        (16, 19, 16)
+    }
 
 
 def test_nothing_is_replaced_unasked(save, prepare, tmp_path):
@@ -149,7 +152,7 @@ def test_a_bids_tree_gives_its_t1_scans_and_participants(save, prepare, tmp_path
     save(*(f"raw/{name}" for name in wanted + others))
     (tmp_path / "raw/participants.tsv").write_text("participant_id\tage\nsub-02\t71\nsub-01\t64\n")
     prepare()
-    assert manifest_columns(tmp_path / "out/manifest.csv") == {
+    assert open_manifest(tmp_path / "out/manifest.csv")[1] == {
         "path": ["sub-01_ses-a_T1w.nii.gz", "sub-02_T1w.nii.gz"],
         "participant_id": ["sub-01", "sub-02"],
         "age": ["64", "71"],
@@ -162,7 +165,7 @@ def test_a_manifests_cells_come_through_as_text(save, prepare, tmp_path):
     save("raw/=1.nii", "raw/2.nii")
     (tmp_path / "list.csv").write_text("Path;Note;Z\nraw/=1.nii;=1+1;-0,5\nraw/2.nii;é, b;007\n", "utf-8-sig")
     prepare("list.csv")
-    columns = manifest_columns(tmp_path / "out/manifest.csv")
+    columns = open_manifest(tmp_path / "out/manifest.csv")[1]
     assert (columns["path"][0], columns["note"], columns["z"]) == ("=1.nii.gz", ["=1+1", "é, b"], ["-0,5", "007"])
     lines = csv.reader((tmp_path / "out/manifest.csv").read_text("utf-8").splitlines())
     assert not any(cell.startswith("=") for line in lines for cell in line)

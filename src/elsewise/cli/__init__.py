@@ -1,6 +1,7 @@
 """The command line. Each command imports torch only once it runs, so that `--help` answers at once."""
 
 import io
+import os
 import signal
 import sys
 import warnings
@@ -26,7 +27,7 @@ from elsewise.cli import (
     recourse,
     swap,
 )
-from elsewise.core.errors import InputError
+from elsewise.core.errors import InputError, is_disk_full
 from elsewise.core.version import VERSION
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None, "pretty_exceptions_enable": False}
@@ -67,6 +68,13 @@ def _elsewise(
     """What would have to be different for a classifier to decide otherwise?"""
 
 
+def _no_room(error: Any) -> str:
+    return (
+        f"There is no room for {error.filename or 'a file'} ({os.strerror(error.errno)}). Earlier results are kept. "
+        "Free some space for the output and in the temporary folder (TMPDIR), and run the same command again."
+    )
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. It exits with 0 if it ran, and with 2 and one message for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -78,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             app(arguments, prog_name="elsewise")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {_no_room(error) if is_disk_full(error) else error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         signal.signal(signal.SIGTERM, earlier)

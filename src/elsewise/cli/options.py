@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typer import Argument, Option
 
 from elsewise.core.errors import InputError, explained
 from elsewise.core.storage import as_json
+from elsewise.files.tables import filled, read_text
 
 Network = Annotated[str, Argument(metavar="NETWORK", help="file.py:factory, package.module:factory or hf:NAME.")]
 IMAGES_HELP = "A folder, a BIDS tree, a CSV with a path column, a picture, a NIfTI scan, or a .npy or .npz file."
@@ -96,7 +98,11 @@ def names(text: str) -> list[str]:
 
 
 def class_names(text: str) -> list[str]:
-    if "," in text:
+    """Return the names in `cat,dog`, or in a file, whose own name may hold a comma."""
+    if "," in text and not os.path.isfile(text):  # noqa: PTH113 (Path's raises for a long text.)
         return names(text)
-    with explained(f"--classes is {text!r}, which cannot be read", "Give a,b,c or a UTF-8 file with one name a line."):
-        return [line.strip() for line in Path(text).read_text("utf-8-sig").splitlines() if line.strip()]
+    cure = "Give a,b,c or a UTF-8 file with one name a line."
+    with explained(f"--classes is {text!r}, which cannot be read", cure):
+        if found := filled(read_text(Path(text).expanduser()).splitlines()):
+            return found
+    raise InputError(f"{text} names no classes. {cure}")

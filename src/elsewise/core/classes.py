@@ -2,9 +2,11 @@
 
 import difflib
 import operator
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 from elsewise.core.errors import InputError, listing
 
@@ -30,7 +32,11 @@ class Classes:
         found = self._exact.get(text) or self._loose.get(_plain(text))
         if found:
             return found
-        return [int(text)] if text.strip().isdecimal() and int(text) < len(self) else []
+        if text.strip().isdecimal():
+            return [int(text)] if int(text) < len(self) else []
+        # pandas saves a column of whole numbers with a gap as 1.0, and numpy saves any as 1.0e+00.
+        whole = re.fullmatch(r"\d+(\.\d*)?([eE]\+?\d+)?", text) and float(text).is_integer()
+        return self.matches(str(int(float(text)))) if whole else []
 
     def find(self, wanted: Any) -> int:
         """Return the number of the one class that a name or a number means."""
@@ -55,4 +61,4 @@ class Classes:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(normalize("NFKC", name).replace("_", " ").casefold().split())

@@ -1,5 +1,6 @@
 """The error for input that the user can mend, and the wording that such errors share."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -16,7 +17,14 @@ def explained(cause: str, cure: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
+        if is_disk_full(error):
+            raise
         raise InputError(f"{cause} ({brief(error)}). {cure}") from error
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Say whether a write found no room: on the disk, in a quota, or within the limit of one file's size."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def brief(error: BaseException) -> str:

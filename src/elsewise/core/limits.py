@@ -12,3 +12,14 @@ MOST_CONCEPT_FEATURES = 2**29
 MOST_COLUMNS_MIXED = 2_000
 # The edits that one image's swaps are chosen from: 20 distractors on a grid of 36², or one on a grid of 17³.
 MOST_SWAP_PAIRS = 2**25
+# A picture file that is then resized. Phones take 108 million, and Pillow itself stops at 179 million.
+MOST_PIXELS = 150_000_000
+# A NIfTI file that is then prepared or resampled: a whole head at 0.4 mm.
+MOST_VOXELS = 2**28
+# What a NIfTI file holds before its voxels, and after them.
+MOST_BYTES_BESIDE_VOXELS = 2**26
+# A manifest or a list of names, which is read whole: 5 million lines of 100 characters.
+MOST_TEXT_BYTES = 2**29
+# A compressed file may unpack to so many bytes, or to so many times its own size if that is more. Real ones shrink
+# 2 to 30 times, a CSV file of one repeated row about 300 times, and a decompression bomb 1,000 times.
+MOST_UNPACKED = {".csv.gz": (2**26, 500), ".xlsx": (2**26, 100), ".npz": (2**30, 100)}

@@ -2,13 +2,12 @@
 
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from elsewise.core.drafts import clear_leftovers, drafting
 from elsewise.core.errors import InputError, explained, listing
 
 # Lists what we wrote into a folder, so that overwriting can tell our files from the user's.
@@ -17,8 +16,9 @@ _LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def check_folder(folder: Path, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:
-    """Refuse a folder that we could not, or may not, write. Call it before any long work."""
+    """Refuse a folder that we could not, or may not, write, and clear up after killed runs. Call it before any work."""
     _check_writable(folder)
+    clear_leftovers(folder.resolve().parent, folder.resolve().name)
     for path in filter(None, inputs):
         if Path(path).exists() and Path(path).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"The output {folder} would replace the input {path}. Choose another folder.")
@@ -48,40 +48,28 @@ def check_folder(folder: Path, overwrite: bool, inputs: Iterable[str | Path | No
 def new_folder(folder: Path, overwrite: bool = False) -> Iterator[Path]:
     """Yield a draft folder, which takes the place of `folder` once the block has ended well."""
     check_folder(folder, overwrite)
-    final = folder.resolve()
-    draft = _beside(final, "partial")
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        (draft / INVENTORY).write_text(as_json(sorted(_files_in(draft))))
+    with drafting(folder.resolve()) as draft:
+        draft.path.mkdir()
+        yield draft.path
+        (draft.path / INVENTORY).write_text(as_json(sorted(_files_in(draft.path))))
+        draft.flush()
         check_folder(folder, overwrite)  # The user may have put files there while we worked.
-        earlier = final.rename(_beside(final, "earlier")) if final.exists() else None
-        draft.rename(final)
-        if earlier:
-            shutil.rmtree(earlier)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        draft.publish()
 
 
 def write_file(path: Path, content: bytes, overwrite: bool = False) -> None:
     """Write a file so that it is either whole or as it was before."""
     check_file(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _beside(path, "partial")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        with suppress(FileNotFoundError):
-            draft.unlink()
+    with drafting(path) as draft:
+        draft.path.write_bytes(content)
+        draft.flush()
+        draft.publish()
 
 
 def check_file(path: Path, overwrite: bool) -> None:
-    """Refuse a file that we could not, or may not, write."""
+    """Refuse a file that we could not, or may not, write, and clear up after killed runs."""
     _check_writable(path)
+    clear_leftovers(path.parent, path.name)
     if path.is_dir():
         raise InputError(f"{path} is a folder, and the output is a file. Choose another name.")
     if path.exists() and not overwrite:
@@ -106,8 +94,3 @@ def _files_in(folder: Path) -> set[str]:
         for path in folder.rglob("*")
         if (path.is_symlink() or not path.is_dir()) and path.name not in _LEFT_BY_FILE_BROWSERS
     }
-
-
-def _beside(path: Path, role: str) -> Path:
-    # Beside it, because only a rename within one file system is atomic.
-    return path.with_name(f".{path.name}.{role}-{secrets.token_hex(4)}")

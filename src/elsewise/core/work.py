@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from elsewise.core.drafts import clear_leftovers
 from elsewise.core.storage import new_folder, write_file
 
 
@@ -31,15 +30,12 @@ class Work:
     @contextmanager
     def draft(self, overwrite: bool) -> Iterator[Path]:
         """Yield a folder for the results. If the block ends well, they become the output and the parts are removed."""
-        self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            # In here, so that what a killed run leaves is cleared away by the run that ends.
-            with tempfile.TemporaryDirectory(dir=self.folder) as draft:
-                yield Path(draft)
-                with new_folder(self._out, overwrite) as final:
-                    for path in list(Path(draft).iterdir()):
-                        path.rename(final / path.name)
-            shutil.rmtree(self.folder, ignore_errors=True)
+            with new_folder(self._out, overwrite) as draft:
+                yield draft
+            clear_leftovers(self.folder)
+            for part in self.folder.glob("*.json"):
+                part.unlink(missing_ok=True)
         finally:
             with suppress(OSError):
                 self.folder.rmdir()  # Only if it is empty.

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import warnings
 import weakref
 import zipfile
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 from torch import Tensor
 
 from elsewise.core.errors import InputError, explained, listing
-from elsewise.nets.inputs import Images, as_tensor
+from elsewise.files.packing import check_members
+from elsewise.nets.inputs import Images, as_tensor, check_size
 
 _CURE = "Save an array of numbers again with numpy.save."
 
@@ -59,17 +61,30 @@ def open_npz(path: Path, key: str | None) -> Images:
                 f"Name one, as in {path.name}:{keys[0] if keys else 'images'}."
             )
         key = key or keys[0]
+        check_size(shapes[key][1:], f"Each image in {path}")
+        count = shapes[key][0]
+        partners = [key.replace("images", "labels"), key.replace("x", "y", 1), key.replace("X", "y", 1)]
+        partners += ["labels", "label", "y"] if len(keys) == 1 else []
+        labels = [f"{name}.npy" for name in partners if shapes.get(name) in ((count,), (count, 1))][:1]
+        check_members(path, ".npz", map(archive.getinfo, [f"{key}.npy", *labels]))
         # Unpacked to disk, since a compressed array cannot be read out of order.
         unpacked = tempfile.TemporaryFile()  # noqa: SIM115
         shutil.copyfileobj(archive.open(f"{key}.npy"), unpacked)
         unpacked.seek(0)
         images = ArrayFile(unpacked)
-        partners = [key.replace("images", "labels"), key.replace("x", "y", 1), key.replace("X", "y", 1)]
-        for name in partners + (["labels", "label", "y"] if len(keys) == 1 else []):
-            if shapes.get(name) in ((len(images),), (len(images), 1)):
-                images.labels = dict(enumerate(np.load(archive.open(f"{name}.npy")).ravel().tolist()))
-                break
+        if labels and _header(archive.open(labels[0]))[2].hasobject:
+            warnings.warn(f"The labels in {path} are pickled, and left out. Save labels.astype(str).", stacklevel=2)
+        elif labels:
+            stored = np.load(archive.open(labels[0])).ravel()
+            images.labels = dict(enumerate((np.char.decode(stored) if stored.dtype.kind == "S" else stored).tolist()))
         return images
+
+
+def read_npy(path: Path) -> np.ndarray:
+    """Return the one image in a file."""
+    with path.open("rb") as file:
+        check_size(_header(file)[0], path)
+    return np.load(path)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -1,21 +1,44 @@
 """What is known of each image besides its values: a manifest's columns, and whose it is."""
 
+import os
 import re
 from pathlib import Path
 from unicodedata import normalize
 
+from elsewise.core.errors import InputError
 from elsewise.core.storage import INVENTORY
-from elsewise.files.tables import read_table
+from elsewise.files.tables import MISSING, is_missing, read_table
 
 Columns = dict[str, list[str]]
 SUBJECT_COLUMNS = ("subject", "subject_id", "participant_id", "ptid")
-_MISSING = ("", "n/a", "na", "nan", "null", "#n/a")
 _BIDS_SUBJECT = re.compile(r"(?:^|[/\\_])(sub-[A-Za-z0-9]+)(?=[/\\_.]|$)")
 
 
-def manifest_columns(manifest: Path) -> Columns:
-    """Return each named column, with a cell for every row."""
-    return _by_column([cells for _, cells in read_table(manifest, "path")])
+def open_manifest(manifest: Path) -> tuple[list[str], Columns]:
+    """Return the files in the `path` column, which may be relative to the manifest, and each named column."""
+    if not (rows := read_table(manifest, "path", SUBJECT_COLUMNS)):
+        raise InputError(f"{manifest} lists no images. Add a row for each, below the header.")
+    paths = [_file_named(cells.get("path", ""), manifest, line) for line, cells in rows]
+    return paths, _by_column([cells for _, cells in rows])
+
+
+def _file_named(written: str, manifest: Path, line: int) -> str:
+    # Windows writes backslashes, and macOS stores an accent apart from its letter.
+    for slashed in (written, written.replace("\\", "/")) if written else ():
+        for text in (slashed, normalize("NFC", slashed), normalize("NFD", slashed)):
+            # Unlike Path's, these raise nothing for a name such as ~1.png, or one that is too long.
+            if os.path.exists(path := manifest.parent / os.path.expanduser(text)):  # noqa: PTH110, PTH111
+                return str(path)
+    raise InputError(
+        f"Line {line} of {manifest} names {written!r}, which does not exist. "
+        "Give each path in full, or relative to the manifest."
+    )
+
+
+def labels_in(columns: Columns) -> dict[int, str]:
+    """Return the label of each row that has one. Only a program's own spelling is missing: `na` is a syllable."""
+    cells = next(filter(any, (columns.get(name, []) for name in ("label", "class"))), [])
+    return {row: cell for row, cell in enumerate(cells) if not (cell in MISSING and is_missing(cell))}
 
 
 def participant_columns(folder: Path, paths: list[str]) -> Columns:
@@ -51,10 +74,6 @@ def subjects_as_written(paths: list[str], columns: Columns) -> list[str]:
     return named if all(named) else [cell or written for cell, written in zip(named, _written_in(paths))]
 
 
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
-
-
 def _written_in(paths: list[str]) -> list[str]:
     found = ["".join(_BIDS_SUBJECT.findall(path)[-1:]) for path in paths]
     # A folder above them all may be called sub-set, and be nobody.
@@ -68,4 +87,4 @@ def subject_key(subject: str) -> str:
 
 def _by_column(rows: list[dict[str, str]]) -> Columns:
     names = dict.fromkeys(name for cells in rows for name in cells if name)
-    return {name: [cells.get(name, "") for cells in rows] for name in names}
+    return {name: [normalize("NFC", cells.get(name, "")) for cells in rows] for name in names}

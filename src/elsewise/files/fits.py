@@ -146,7 +146,7 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a saved explainer: it has no {MANIFEST}. Name the folder that a fit wrote.")
     with _blaming(folder):
-        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+        manifest = json.loads((folder / MANIFEST).read_bytes())
         return manifest | {"kind": str(manifest["kind"])}
 
 

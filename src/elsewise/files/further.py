@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 import torch
 
 from elsewise.core.errors import InputError, listing
+from elsewise.files.columns import Columns
+from elsewise.files.tables import is_missing, is_number
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
 
@@ -23,7 +26,7 @@ class Column:
 
     @classmethod
     def parsed(cls, text: str) -> Self:
-        name, coded, rest = (part.strip() for part in text.casefold().partition("="))
+        name, coded, rest = (part.strip() for part in normalize("NFC", text).casefold().partition("="))
         pairs = [pair.rpartition(":") for pair in rest.split("/")] if coded else []
         codes = {word.strip(): _number(number) for word, _, number in pairs}
         if not name or "" in codes or len(codes) < len(pairs) or any(map(math.isnan, codes.values())):
@@ -42,19 +45,20 @@ class Column:
                 f"{held}. List them in a manifest (a CSV with a path column) that has it."
             )
         cells = images.columns[self.name]
-        numbers = [self.codes.get(cell.casefold(), math.nan) if self.codes else _number(cell) for cell in cells]
+        coded = [self.codes.get(cell.casefold(), math.nan) for cell in cells]
+        numbers = coded if self.codes else _numbers(cells, images.columns)
         for row, (cell, number) in enumerate(zip(cells, numbers)):
             if math.isnan(number):
                 raise InputError(f"The {self.name} of {images.where(row)} is {cell!r}. {self._cure(cell, cells)}")
         return numbers
 
     def _cure(self, cell: str, cells: list[str]) -> str:
-        if not cell:
+        if is_missing(cell):
             return "Fill it in, or leave that image out."
         if self.codes:
             return f"The coding is {self}. Correct the cell, or give that word its number too."
-        if any(not math.isnan(_number(other.replace(",", "."))) for other in cells):
-            return "Write a number, with a point for decimals, or leave that image out."
+        if any(map(is_number, cells)):
+            return "Write a number, with a point for decimals and no mark between thousands, or leave that image out."
         words = "/".join(f"{word}:<number>" for word in sorted(set(filter(None, cells)))[:4])
         return f"Give each word the number that it had in training, as in {self.name}={words}."
 
@@ -86,6 +90,16 @@ def own_context(context: Context, images: Images) -> Context | None:
     if any(Column.parsed(text).name in images.columns for text in context.columns):
         return read_context(context.columns, images)
     return None
+
+
+def _numbers(cells: list[str], columns: Columns) -> list[float]:
+    """Read a column as a table's is read, with NaN for a cell that is no number or could be either of two."""
+    import pyarrow as pa
+
+    from elsewise.files.numerals import decimal_mark, read_numbers
+
+    read = read_numbers(pa.array(cells), None, lambda: decimal_mark(list(map(pa.array, columns.values()))), ",", None)
+    return [float(number) if abs(number) <= MOST_FLOAT32 else math.nan for number in read.values.tolist()]
 
 
 def _number(text: str) -> float:

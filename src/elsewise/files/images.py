@@ -17,15 +17,15 @@ from torch import Tensor
 from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_INPUT
 from elsewise.files import pictures, scans
-from elsewise.files.arrays import open_npy, open_npz
-from elsewise.files.columns import Columns, folder_columns, manifest_columns, subjects_of
+from elsewise.files.arrays import open_npy, open_npz, read_npy
+from elsewise.files.columns import Columns, folder_columns, labels_in, open_manifest, subjects_of
 from elsewise.files.grids import Grid
-from elsewise.files.listing import MANIFESTS, Listing, list_folder, list_manifest, short_names
+from elsewise.files.listing import MANIFESTS, Listing, list_folder, short_names
 from elsewise.files.loaders import Loaded, loaded_image, reader_for
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.examination import accepts, volume_channels
 from elsewise.nets.fingerprint import wavy_pattern
-from elsewise.nets.inputs import Images, as_images
+from elsewise.nets.inputs import Images, as_images, check_size
 
 REORIENT = "Reorient every scan in load=, to the order that the classifier was trained on."
 ONE_GRID = (
@@ -108,6 +108,7 @@ class ScanImages(FileImages):
     def __init__(self, listing: Listing) -> None:
         paths = listing[0]
         grids, mirrored = zip(*map(scans.read_grid, paths))
+        check_size(grids[0].shape, paths[0])
         for path, grid in zip(paths, grids):
             if difference := grid.difference_from(grids[0]):
                 raise InputError(f"{path} is not on the grid of {paths[0]}: {difference}. {ONE_GRID}")
@@ -156,10 +157,12 @@ def _open(source: Any, classifier: Classifier, format: PictureFormat) -> Images:
         if path.is_dir():
             listing = list_folder(path, classifier.load is not None, volume_channels(classifier) is not None)
             columns = folder_columns(path, listing[0])
-            if labels := columns.get("label") or columns.get("class"):
-                listing = listing[0], {row: label for row, label in enumerate(labels) if label}
+            listing = listing[0], labels_in(columns) or listing[1]
         elif ending in MANIFESTS:
-            listing, columns = list_manifest(path), manifest_columns(path)
+            paths, columns = open_manifest(path)
+            listing = paths, labels_in(columns)
+        elif ending in (".xlsx", ".xls", ".ods", ".parquet"):
+            raise InputError(f"{path} is a table, but a manifest must be text. Save it as CSV in UTF-8.")
         elif ending in (".npy", ".npz"):
             return open_npy(path) if ending == ".npy" else open_npz(path, None)
         else:
@@ -178,7 +181,7 @@ def _open_files(listing: Listing, classifier: Classifier, format: PictureFormat)
     if scans.is_scan(first):
         return ScanImages(listing)
     if first.suffix.lower() == ".npy":
-        return FileImages(listing, reader_for(classifier, np.load, first), None)
+        return FileImages(listing, reader_for(classifier, read_npy, first), None)
     if not first.name.lower().endswith(pictures.ENDINGS):
         raise InputError(f"{first} is not a picture, a NIfTI scan or an array. Read it with Classifier(net, load=...).")
     channels = format.channels or _channels_taken(classifier, listing[0], format.size)

@@ -1,18 +1,22 @@
 """Which files a folder or a manifest means, and what each is called."""
 
+import hashlib
 import os
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
+from unicodedata import normalize
 
 from elsewise.core.errors import InputError, listing
 from elsewise.core.storage import INVENTORY
 from elsewise.files import pictures, scans
-from elsewise.files.tables import read_table
 
 SCANS = (*scans.ENDINGS, ".dcm", ".dicom", ".nrrd", ".mha", ".mgz")
 MANIFESTS = (".csv", ".tsv", ".txt")
 _NEVER_IMAGES = (*MANIFESTS, ".md", ".html", ".xlsx", ".json", ".xml", ".yaml", ".toml", ".db", ".ini", ".py")
+_NEVER_LOOKED_IN = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+_LONGEST_NAME = 200  # In bytes. File systems take 255, and we add endings.
 
 Listing = tuple[list[str], dict[int, str]]  # Paths, and the label of each that has one.
 
@@ -29,7 +33,7 @@ def list_folder(folder: Path, own_loader: bool, scans_first: bool = False) -> Li
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "__pycache__")))
+        folders[:] = sorted(name for name in folders if not name.startswith(_NEVER_LOOKED_IN))
         found += [f"{parent}{os.sep}{name}" for name in sorted(names) if not name.startswith(".")]
 
     def ending_in(*endings: str) -> list[str]:
@@ -66,42 +70,31 @@ def list_bids(folder: Path) -> list[str]:
     return kinds.get("T1w") or next(iter(kinds.values()), [])
 
 
-def list_manifest(manifest: Path) -> Listing:
-    """Return the files in a manifest's `path` column, which may be relative to it, and its labels."""
-    paths: list[str] = []
-    labels = {}
-    for line, cells in read_table(manifest, "path"):
-        written = cells.get("path", "")
-        spellings = (manifest.parent / Path(text).expanduser() for text in (written, written.replace("\\", "/")))
-        path = next((path for path in spellings if written and path.exists()), None)
-        if path is None:
-            raise InputError(
-                f"Line {line} of {manifest} names {written!r}, which does not exist. "
-                "Give each path in full, or relative to the manifest."
-            )
-        if label := cells.get("label") or cells.get("class"):
-            labels[len(paths)] = label
-        paths.append(str(path))
-    if not paths:
-        raise InputError(f"{manifest} lists no images. Add a row for each, below the header.")
-    return paths, labels
-
-
 def short_names(paths: list[str]) -> list[str]:
     """Return names that differ even in letter case: the path below the common folder, less its ending."""
     whole = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     common = os.path.commonpath({path.parent for path in whole})
     endings = [path.relative_to(common) for path in whole]
-    stems = [Path(str(path).removesuffix(".gz")).with_suffix("").as_posix() for path in endings]
+    stems = [_usable(Path(re.sub(r"(?i)(?<=[^/])\.gz$", "", str(path))).with_suffix("")) for path in endings]
     uses = Counter(stem.casefold() for stem in stems)
     names: list[str] = []
     taken = set()
     copies: Counter[str] = Counter()
     for stem, path in zip(stems, endings):
-        name = wanted = stem if uses[stem.casefold()] == 1 else path.as_posix()
+        name = wanted = stem if uses[stem.casefold()] == 1 else _usable(path)
         while name.casefold() in taken:
             copies[wanted] += 1
             name = f"{wanted}-{copies[wanted] + 1}"
         taken.add(name.casefold())
         names.append(name)
     return names
+
+
+def _usable(path: Path) -> str:
+    """Return a name that is text, is spelled alike on every system, and leaves room for an ending."""
+    # Old archives unpack to names that are not UTF-8. Each such byte becomes %E9, as in an address.
+    text = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:02X}", path.as_posix())
+    folder, slash, name = normalize("NFC", text).rpartition("/")
+    if len(long := name.encode()) > _LONGEST_NAME:
+        name = f"{long[: _LONGEST_NAME - 9].decode(errors='ignore')}-{hashlib.sha256(long).hexdigest()[:8]}"
+    return folder + slash + name

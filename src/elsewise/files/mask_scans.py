@@ -12,8 +12,9 @@ from torch import Tensor
 
 from elsewise.core.errors import InputError, dimensions
 from elsewise.files.cohorts import grid_of
+from elsewise.files.columns import open_manifest
 from elsewise.files.grids import Grid
-from elsewise.files.listing import MANIFESTS, list_folder, list_manifest, short_names
+from elsewise.files.listing import MANIFESTS, list_folder, short_names
 from elsewise.files.scans import is_scan, read_grid, read_scan
 from elsewise.nets.inputs import Images
 
@@ -27,7 +28,7 @@ def mask_files(given: Any, images: Images) -> list[str] | None:
     if first.is_dir():
         paths = list_folder(first, own_loader=False, scans_first=True)[0]
     elif first.is_file() and first.suffix.lower() in MANIFESTS:
-        paths = list_manifest(first)[0]
+        paths = open_manifest(first)[0]
     return [str(Path(path).expanduser()) for path in paths] if is_scan(paths[0]) else None
 
 

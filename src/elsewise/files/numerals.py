@@ -8,11 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# What pandas reads as missing, and so what a model was most likely fitted on.
-MISSING = frozenset(
-    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"}
-    | {"1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
-)
+from elsewise.files.tables import MISSING
+
 _NO_NUMBER = pa.array(sorted({word.lower() for word in MISSING}))
 _OTHER_MARK = {".": ",", ",": "."}
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from elsewise.core.errors import InputError, explained
+from elsewise.core.errors import InputError, dimensions, explained
+from elsewise.core.limits import MOST_PIXELS
+from elsewise.nets.inputs import check_size
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _GREY = ("1", "L", "LA", "I", "F")
@@ -27,11 +29,14 @@ def read_picture(path: Path, channels: int, size: tuple[int, int] | None = None)
     Transparency is dropped, as the usual training pipelines drop it.
     """
     with _opened(path) as picture:
+        check_size(size or picture.size[::-1], path)
         top = _top_value(picture, path)
         ImageOps.exif_transpose(picture, in_place=True)
         if top == 255:
             # Through RGBA, because Pillow warns when a palette's transparency is dropped at once.
-            plain = picture.convert("RGBA") if picture.mode == "P" else picture
+            plain = picture.convert("RGBA") if picture.mode in ("P", "PA") else picture
+            if plain.mode in ("LA", "RGBA"):
+                _check_drawn_in_colour(plain, path)
             plain = plain.convert("L" if channels == 1 else "RGB")
         else:
             plain = Image.fromarray(np.asarray(picture, np.float32))
@@ -70,9 +75,26 @@ def png_bytes(pixels: np.ndarray) -> bytes:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     with explained(f"{path} cannot be read as a picture", "Repair or remove it."), warnings.catch_warnings():
-        warnings.simplefilter("error", Image.DecompressionBombWarning)
-        with Image.open(path) as picture:
-            yield picture
+        # Pillow's own limit is a global setting, which users' code often lifts.
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        too_large = f"past the limit of {MOST_PIXELS:,} pixels. Save a smaller copy, or read it with your own load=."
+        try:
+            with Image.open(path) as picture:
+                if picture.width * picture.height > MOST_PIXELS:
+                    raise InputError(f"{path} is {dimensions(picture.size[::-1])}, {too_large}")
+                yield picture
+        except Image.DecompressionBombError:
+            raise InputError(f"{path} is {too_large}") from None
+
+
+def _check_drawn_in_colour(picture: Image.Image, path: Path) -> None:
+    """Strokes on a transparent canvas are often saved as one colour throughout."""
+    *colours, alpha = np.ptp(picture.getextrema(), axis=1)
+    if alpha > 127 and not any(colours):
+        raise InputError(
+            f"{path} is drawn in its transparency alone, and would be read as blank. Save it on the background "
+            "that the network was trained on (a mask in white on black), or read it with your own load=."
+        )
 
 
 def _top_value(picture: Image.Image, path: Path) -> int:

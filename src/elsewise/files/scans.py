@@ -13,10 +13,10 @@ import numpy as np
 
 from elsewise.core.errors import InputError, dimensions, explained
 from elsewise.core.libraries import required
+from elsewise.core.limits import MOST_BYTES_BESIDE_VOXELS, MOST_VOXELS
 from elsewise.files.grids import Grid, is_affine, spacing_of
 
 ENDINGS = (".nii", ".nii.gz")
-MOST_VOXELS = 2**28  # A whole head at 0.4 mm.
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # Metres and microns. A file that names no unit is in mm, as viewers take it.
 _PLACING_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -50,7 +50,8 @@ def read_scan(path: str | os.PathLike[str], *, warn: bool = True) -> Scan:
             # nibabel stops at the last voxel, and so may never reach the checksum that shows damage.
             with gzip.open(path) as stream:
                 values = type(image).from_stream(stream).get_fdata(dtype=np.float32)
-                stream.read()
+                if len(stream.read(MOST_BYTES_BESIDE_VOXELS + 1)) > MOST_BYTES_BESIDE_VOXELS:
+                    raise _padded(path)
         else:
             values = image.get_fdata(dtype=np.float32)
         return Scan(np.ascontiguousarray(values.reshape(grid.shape)), grid.affine)
@@ -107,6 +108,14 @@ def _reading(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
 
 def _opened(path: str | os.PathLike[str]) -> tuple[Any, Grid]:
     nibabel = required("nibabel")
+    # nibabel reads all that lies before the voxels as it opens a file.
+    with nibabel.openers.ImageOpener(os.fspath(path)) as file:
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            if header["vox_offset"] > MOST_BYTES_BESIDE_VOXELS:
+                raise _padded(path)
     image = nibabel.load(Path(path), mmap=False)
     if not isinstance(image, nibabel.Nifti1Image):
         raise InputError(f"{path} is not a NIfTI volume. Convert it to .nii or .nii.gz.")
@@ -123,6 +132,13 @@ def _opened(path: str | os.PathLike[str]) -> tuple[Any, Grid]:
     if image.get_data_dtype().kind not in "iuf":
         raise InputError(f"{path} holds colours or complex numbers. Save one real number for each voxel.")
     return image, Grid(tuple(map(int, shape[:3])), _affine_in_mm(image.header, path))
+
+
+def _padded(path: str | os.PathLike[str]) -> InputError:
+    return InputError(
+        f"{path} holds more besides its voxels than the limit of {MOST_BYTES_BESIDE_VOXELS // 2**20} MB. "
+        "Convert it again."
+    )
 
 
 def _affine_in_mm(header: Any, path: str | os.PathLike[str]) -> np.ndarray:

@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from elsewise.core.errors import InputError, explained, listing
+from elsewise.files.packing import check_gzipped_table, check_workbook
 from elsewise.files.tables import Line, filled, find_header, heads_of, is_number, spelling_key, text_lines
 
 _ENDINGS = {".xlsx": ".xlsx", ".xlsm": ".xlsx", ".parquet": ".parquet", ".pq": ".parquet", ".tsv": ".tsv"}
@@ -137,6 +138,8 @@ def file_and_title(source: str | Path) -> tuple[Path, str]:
 
 
 def _in_text(sheet: Sheet, wanted: Collection[Hashable]) -> Sheet:
+    if sheet.path.suffix.lower() == ".gz":
+        check_gzipped_table(sheet.path)
     with _text_of(sheet.path) as (text, _):
         start = text.read(_HEAD_CHARACTERS)
     heads = heads_of(start)
@@ -149,6 +152,7 @@ def _in_text(sheet: Sheet, wanted: Collection[Hashable]) -> Sheet:
 def _in_workbook(sheet: Sheet, title: str, wanted: Collection[Hashable]) -> Sheet:
     from elsewise.files.workbooks import sheet_heads, sheet_looks
 
+    check_workbook(sheet.path)
     heads = sheet_heads(sheet.path)
     if title and title not in heads:
         raise InputError(f"{sheet.path} has no sheet {title!r}. Its sheets are {listing(map(repr, heads))}.")

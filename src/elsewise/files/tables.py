@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from unicodedata import normalize
 
 from elsewise.core.errors import InputError, explained
+from elsewise.core.limits import MOST_TEXT_BYTES
 
 SEPARATORS = ",;\t|"
 # The header is looked for among so many rows that are not empty.
@@ -18,24 +19,41 @@ HEAD_ROWS = 200
 # A spreadsheet takes a cell that begins so for a formula, unless it is a number, a telephone number or a lone sign.
 FORMULA = r"[-+=@\t\r]"
 HARMLESS = r"[-+](?:[\d ().,-]*(?:[eE][-+]?\d+)?|inf)"
+# What pandas reads as missing, and so what a model was most likely fitted on.
+MISSING = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"}
+    | {"1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+_MISSING_IN_ANY_CASE = {word.casefold() for word in MISSING} - {"none"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 Line = tuple[int, list[Any]]  # Its number in the file, and its cells.
 Way = TypeVar("Way")
 
 
-def read_table(path: Path, needed: str) -> list[tuple[int, dict[str, str]]]:
+def read_text(path: Path) -> str:
+    """Return a manifest or a list of names."""
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise InputError(f"{path} is past the limit of {MOST_TEXT_BYTES // 2**20} MB. Split it, or give a sample.")
+    return path.read_text("utf-8-sig")
+
+
+def read_table(path: Path, needed: str, known: Iterable[str] = ()) -> list[tuple[int, dict[str, str]]]:
     """Return each row's line number and cells. The header is the first row with the column `needed`.
 
-    Column names come in lower case, and no cell has spaces around it.
+    Column names come in lower case, or as `needed` and `known` spell them, and no cell has spaces around it.
     """
     with explained(f"{path} cannot be read as a table", "Save it as CSV in UTF-8."):
-        text = path.read_text("utf-8-sig")
+        text = read_text(path)
         separator, place = find_header(heads_of(text), [needed])[0]
-        rows = [(line, [cell.strip() for cell in cells]) for line, cells in text_lines(io.StringIO(text), separator)]
-    if not rows or needed not in map(str.casefold, rows[place][1]):
+        # Strictly, or a quotation that is never closed would swallow the rows below it.
+        lines = text_lines(io.StringIO(text), separator, strict=True)
+        rows = [(line, [cell.strip() for cell in cells]) for line, cells in lines]
+    spelled = {spelling_key(name): name for name in (*known, needed)}
+    written = rows[place][1] if rows else []
+    header = [spelled.get(spelling_key(cell), normalize("NFC", cell).casefold()) for cell in written]
+    if needed not in header:
         raise InputError(f"{path} has no column called {needed!r}. Add a header row that names it.")
-    header = [cell.casefold() for cell in rows[place][1]]
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has two columns called {twice[0]!r}. Rename or remove one.")
     for line, cells in rows[place + 1 :]:
@@ -61,6 +79,11 @@ def as_text(cell: str) -> str:
 def spelling_key(name: object) -> str:
     """Return what two spellings of one name share, whatever their letter case, spaces and underscores."""
     return " ".join(normalize("NFKC", str(name)).replace("_", " ").casefold().split())
+
+
+def is_missing(cell: str) -> bool:
+    """Say whether a manifest's cell is left blank in any usual way. `None` may be a grade of a disease."""
+    return cell.strip().casefold() in _MISSING_IN_ANY_CASE
 
 
 def is_number(cell: object) -> bool:

@@ -11,13 +11,13 @@ from typing import Any
 from xml.etree import ElementTree
 
 from elsewise.core.errors import InputError, explained, listing
-from elsewise.files.tables import read_table
+from elsewise.files.tables import read_table, read_text
 
 Names = dict[int, str]
 Pairs = list[tuple[Any, Any]]  # A label and its name, as they were written.
 
-NAME_COLUMNS = ("name", "names", "label_name", "label name", "labelname", "region_name", "region name", "roi_name",
-    "roi name", "roiname", "region", "structure", "roi", "label", "labels", "abbreviation")  # fmt: skip
+NAME_COLUMNS = ("name", "names", "label_name", "labelname", "region_name", "roi_name", "roiname", "region",
+    "structure", "roi", "label", "labels", "abbreviation")  # fmt: skip
 _LABEL_COLUMN = re.compile(r"((label|region|roi|parcel|voxel)[ _]?)?(index|id|number|no\.?|value|code|label|)")
 _BACKGROUND = re.compile(
     r"background|bg|un(known|labell?ed|defined|classified|assigned)|none|empty|outside|clear label|\?+|\*(\.\*)*"
@@ -98,7 +98,7 @@ def _readings_of_file(path: Path, labels: Sequence[int]) -> list[Pairs]:
     with explained(f"The names in {path} cannot be read", "Give a text file in UTF-8, or the atlas's XML file."):
         if path.suffix.lower() == ".xml":
             return [_from_xml(path)]
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        lines = [line.strip() for line in read_text(path).splitlines()]
     if readings := _from_table(path):
         return readings
     lines = [line for line in lines if line.strip(',;|" \t') and not line.startswith("#")]

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from elsewise.files import tables
+
 _HEADINGS = {
     "age": re.compile(r"(pt|subject|participant|patient|scan|interview|baseline)?age(at\w+|in\w+|years|yrs|y|bl)?"),
     "sex": re.compile(r"(pt|subject|participant|patient|biological)?(sex|gender)(atbirth|mf)?|mf"),
     "site": re.compile(r"(scan|study|acquisition|imaging)?(site|center|centre|hospital|institution)(id|name|code)?"),
     "scanner": re.compile(r"scanner\w*|manufacturer\w*|vendor|(magnetic)?fieldstrength|fldstreng"),
 }
-_MISSING = {"", "na", "n/a", "n.a.", "nan", "#n/a", "<na>", "none", "null", "unknown", "missing", "?", "-", "."}
+_UNKNOWN = {"none", "n.a.", "unknown", "missing", "?", "-", "."}  # As people type it. No age or site is called so.
 _SEXES = {"m": "male", "man": "male", "f": "female", "w": "female", "woman": "female"}
 # BIDS caps ages at `89+`, and DICOM writes `071Y`.
 _NUMBER = re.compile(r"(-?\d+(?:[.,]\d+)?(?:e[-+]\d\d?)?)\s*(?:\+|y|yrs?|years?)?")
@@ -27,7 +29,7 @@ def kind_of(heading: str) -> str | None:
 def is_missing(cell: str) -> bool:
     """A negative number is how ADNI and others code a missing value."""
     number = _number(cell)
-    return cell.strip().casefold() in _MISSING or (number is not None and number < 0)
+    return tables.is_missing(cell) or cell.strip().casefold() in _UNKNOWN or (number is not None and number < 0)
 
 
 def ages(cells: Sequence[str]) -> list[float | None]:
@@ -53,5 +55,5 @@ def categories(cells: Sequence[str], kind: str) -> list[str | None]:
 
 
 def _number(cell: str) -> float | None:
-    match = _NUMBER.fullmatch(cell.strip().casefold())
+    match = _NUMBER.fullmatch(tables.spelling_key(cell))
     return float(match[1].replace(",", ".")) if match else None

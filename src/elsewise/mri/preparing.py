@@ -41,9 +41,14 @@ class _Work:
     settings: Settings
     draw: Callable[[Prepared], bytes]
 
-    def is_done(self, record: Record | None, digest: str | None) -> bool:
-        wanted = (FORMAT, digest, asdict(self.settings))
-        return record is not None and (record["format"], record["sha256"], record["settings"]) == wanted
+    def done(self, found: dict[str, Record | None], digests: dict[str, str | None]) -> dict[str, Record]:
+        """Return the records of the scans that would come out the same again."""
+        return {
+            name: record
+            for name, digest in digests.items()
+            if (record := found.get(name))
+            and (record["format"], record["sha256"], record["settings"]) == (FORMAT, digest, asdict(self.settings))
+        }
 
     def do(self, source: Source, digest: str | None) -> Record:
         """Prepare one scan and return its record, or the `error` that stopped it. A full disk stops the run."""
@@ -107,14 +112,16 @@ def prepare_all(
         earlier = {name: folder.record(name) for name in folder.names()}
         if not overwrite:
             _check_same_cohort(folder, earlier, sources, digests)
-        records = {
-            name: record for name in names if (record := earlier.get(name)) and work.is_done(record, digests[name])
-        }
+        records = work.done(earlier, digests)
+        kept = set(records)
+        if replacing := any(earlier[name] for name in earlier.keys() - kept) or folder.aside.path.exists():
+            work = replace(work, folder=folder.aside)
+            records = work.done({name: folder.aside.record(name) for name in names}, digests) | records
         skipped = set(records)
         if waiting := [each for each in sources if each.name not in skipped]:
             template()  # Once, and so that a missing library is named before anything is removed.
         progress.say(f"{len(waiting):,} to prepare, {len(skipped):,} done already.")
-        folder.claim(names, kept=skipped)
+        work.folder.claim(names, kept=skipped)
         with progress.task("Preparing") as show, threadpool_limits(1, user_api="blas"):
             running = {pool.submit(work.do, each, digests[each.name]): each.name for each in waiting}
             for future in as_completed(running):
@@ -124,6 +131,8 @@ def prepare_all(
         with deferred_interrupts():  # To leave while a thread is inside ITK would abort the process.
             pool.shutdown(cancel_futures=True)
 
+    if replacing:
+        folder.take_in(names, kept)
     twins = _twins(digests)
     rows = [_row(each, records[each.name], each.name in skipped, twins[each.name]) for each in sources]
     listed = [(row["scan"], each.cells, row["status"]) for each, row in zip(sources, rows) if "scan" in row]

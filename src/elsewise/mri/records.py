@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from elsewise.core.drafts import clear_leftovers
 from elsewise.core.errors import InputError, explained, listing
 from elsewise.core.storage import INVENTORY, as_json, check_file, check_folder, write_file
 
@@ -17,7 +19,6 @@ RECORD_ENDING = ".transform.json"
 CHECKS = "checks"
 SHARED_FILES = ("manifest.csv", "summary.json", "report.html", f"{CHECKS}/{INVENTORY}")
 _MARK = f"{CHECKS}/{INVENTORY}"
-_DRAFT = re.compile(r"\..+\.partial-[0-9a-f]{8}")
 
 Record = dict[str, Any]
 
@@ -61,6 +62,7 @@ class PreparedFolder:
             raise InputError(f"The input {inside[0]} lies in the output {self.path}. Choose another folder.")
         if clashing := [name for name in names if name.casefold().startswith(f"{CHECKS}/")]:
             raise InputError(f"The scan {clashing[0]} would lie among our own files. Rename its folder.")
+        clear_leftovers(self.path)
         ours = self._inventory()
         if _MARK not in ours:
             check_folder(self.path, overwrite)
@@ -84,17 +86,36 @@ class PreparedFolder:
         except InputError:
             return None
 
-    def claim(self, names: list[str], kept: Iterable[str]) -> None:
+    def claim(self, names: list[str], kept: Collection[str]) -> None:
         """Remove all of ours but the scans that are `kept`, so that old and new never mix, and list what will come."""
         keep = {file for name in kept for file in files_of(name).values()}
-        outdated = self._inventory() - keep - {_MARK}
+        # The manifest and the report stay true as long as no scan that they list goes.
+        recorded = [name for name in self.names() if (self.path / files_of(name)["transform"]).exists()]
+        outdated = self._inventory() - keep - ({_MARK} if set(recorded) - set(kept) else set(SHARED_FILES))
         # Only files that a walk finds, so that no entry in an inventory can lead out of the folder.
-        found = [path for path in self.path.rglob("*") if not path.is_dir()]
-        for path in sorted(found, key=lambda path: not path.name.endswith(RECORD_ENDING)):
-            if path.relative_to(self.path).as_posix() in outdated or _DRAFT.fullmatch(path.name):
-                path.unlink()
+        found = list(self.path.rglob("*"))
+        for path in sorted(found, key=lambda path: (path.name not in SHARED_FILES, RECORD_ENDING not in path.name)):
+            if path.is_dir():
+                clear_leftovers(path)
+            elif path.relative_to(self.path).as_posix() in outdated:
+                path.unlink(missing_ok=True)
         self.write(INVENTORY, as_json(sorted(_all_files(names))).encode())
         self.write(_MARK, b"[]")
+
+    @property
+    def aside(self) -> "PreparedFolder":
+        """Where scans wait that will replace earlier ones, until all are made."""
+        return PreparedFolder(self.path / ".replacing")
+
+    def take_in(self, names: list[str], kept: Collection[str]) -> None:
+        """Let the scans that wait aside take the place of all but those that are `kept`."""
+        self.claim(names, kept)
+        for name in names:
+            if name not in kept and self.aside.record(name):
+                for file in reversed(files_of(name).values()):
+                    (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+                    (self.aside.path / file).replace(self.path / file)
+        shutil.rmtree(self.aside.path)
 
     def write(self, file: str, content: bytes) -> None:
         write_file(self.path / file, content, overwrite=True)

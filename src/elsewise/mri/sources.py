@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from elsewise.core.errors import InputError
-from elsewise.files.columns import SUBJECT_COLUMNS, Columns, manifest_columns, participant_columns, subjects_of
-from elsewise.files.listing import MANIFESTS, list_bids, list_folder, list_manifest, short_names
+from elsewise.files.columns import SUBJECT_COLUMNS, Columns, open_manifest, participant_columns, subjects_of
+from elsewise.files.listing import MANIFESTS, list_bids, list_folder, short_names
 from elsewise.files.scans import is_scan
 from elsewise.files.tables import table_bytes
 
@@ -36,7 +36,7 @@ def list_sources(source: Path) -> list[Source]:
         paths = [str(source)]
         names = short_names(paths)
     elif source.suffix.lower() in MANIFESTS:
-        paths, columns = list_manifest(source)[0], manifest_columns(source)
+        paths, columns = open_manifest(source)
         names = short_names(paths)
     else:
         raise InputError(f"{source} is not a NIfTI file or a manifest. Convert scans to .nii.gz, and tables to CSV.")

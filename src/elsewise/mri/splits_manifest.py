@@ -5,12 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from unicodedata import normalize
 
 from elsewise.core.errors import InputError, explained, listing
-from elsewise.files.columns import is_missing, manifest_columns, subject_key, subjects_as_written
-from elsewise.files.listing import list_manifest
-from elsewise.files.tables import table_bytes
+from elsewise.files.columns import open_manifest, subject_key, subjects_as_written
+from elsewise.files.tables import is_missing, table_bytes
 
 SIDES = TRAIN, VALIDATION, TEST, LONGITUDINAL = "train", "validation", "test", "longitudinal"
 STAGES = ("CN", "MCI", "AD")
@@ -49,15 +47,13 @@ def read_entries(
     """Return the rows, and the classes in order."""
     if not manifest.is_file():
         raise InputError(f"{manifest} is not a file. Give a CSV with the columns path, subject and label.")
-    paths = list_manifest(manifest)[0]
-    columns = manifest_columns(manifest)
+    paths, columns = open_manifest(manifest)
     column = column.casefold() if column else "class" if "class" in columns and "label" not in columns else "label"
     if column not in columns:
         raise InputError(
             f"{manifest} has no column called {column!r}. Name the one that holds each scan's class with --column: "
             f"{listing(columns, 20)}."
         )
-    columns[column] = [normalize("NFC", label) for label in columns[column]]
     rows = [{name: cells[row] for name, cells in columns.items()} for row in range(len(paths))]
     for path, cells in zip(paths, rows):
         if is_missing(cells[column]):

@@ -1,5 +1,6 @@
 """Images behind one interface, whether they come as a tensor, an array, a Dataset or files."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,11 +54,7 @@ class Images(ABC):
                 f"The images have the shape {dimensions([count, *shape])}. Give real numbers shaped "
                 "(N, C, H, W) or (N, C, D, H, W); for a single image, pass image[None]."
             )
-        if np.prod(shape) > MOST_VALUES_PER_INPUT:
-            raise InputError(
-                f"An image of {dimensions(shape)} is past the limit of {MOST_VALUES_PER_INPUT:,} values. "
-                "Reduce it to the size that the classifier takes, with --size or load=."
-            )
+        check_size(shape)
         self.count, self.layout, self.dtype = count, Layout(tuple(shape)), dtype
         # A true class for each image, by name or number, as far as one is known.
         self.labels: dict[int, Any] = {}
@@ -183,6 +180,15 @@ class ItemImages(Images):
             if isinstance(label, Tensor | np.ndarray | np.generic):
                 label = label.item() if np.prod(label.shape) == 1 else None
             return as_tensor(item), label
+
+
+def check_size(shape: Sequence[int], what: object = "An image") -> None:
+    """Refuse an input that is too large. Readers call it on a file's header, before they unpack the rest."""
+    if math.prod(shape) > MOST_VALUES_PER_INPUT:
+        raise InputError(
+            f"{what} is {dimensions(shape)}, past the limit of {MOST_VALUES_PER_INPUT:,} values. "
+            "Reduce it to the size that the classifier takes, with --size or load=."
+        )
 
 
 def as_tensor(values: Any) -> Tensor:
