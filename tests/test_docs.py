@@ -1,6 +1,7 @@
 """The manual's Python runs as written, apart from the length of its fits."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,22 @@ def test_snippets_run(name, net, images, tmp_path, monkeypatch):
 def test_the_example_factory_builds(cli):
     summary = cli("inspect", f"{ROOT}/examples/own_network.py:build")
     assert summary["shape"] == [1, 28, 28] and summary["classes"][3] == "three"
+
+
+def test_the_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run python docs/reference.py"
+
+
+def test_links_lead_to_pages_and_headings():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for page in pages:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+                assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}, (
+                    page.name,
+                    anchor,
+                )
