@@ -23,7 +23,8 @@ def mutants(menu: Menu, parents: np.ndarray, below: float, count: int, random: n
     if not len(parents) or not len(cheap):
         return parents[:0]
     shape, rows = (count, len(menu.own)), np.arange(count)
-    codes, mates = parents[random.integers(len(parents), size=(2, count))]
+    picks = random.integers(len(parents), size=(2, count))
+    codes, mates = parents.take(picks[0], axis=0), parents.take(picks[1], axis=0)
     crossed = (random.random(shape) < 0.5) & (random.random((count, 1)) < 0.3)
     codes = np.where(crossed, mates, codes)
     sizes = np.maximum(menu.changed(codes).sum(axis=1, keepdims=True), 1)

@@ -1,5 +1,7 @@
 """Trying every plan in order of cost, which proves the answer for any model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from elsewise.core.status import Status
@@ -49,9 +51,9 @@ class _Plans:
         grid, space = Grid(cases, owner), cases.space
         self.values: dict[int, np.ndarray] = {}
         self.picks, changes = np.zeros((1, 0), np.uint16), np.zeros(1, int)
-        for column in np.flatnonzero(grid.free):
+        for column in np.flatnonzero(grid.free).tolist():
             lever, own = space.levers[column], grid.own[column]
-            values = lever.at(np.arange(lever.multiples(grid.low[column]), lever.multiples(grid.high[column]) + 1))
+            values = replace(lever, low=grid.low[column], high=grid.high[column]).values()
             self.values[column] = np.append(own, values[values != own])
             counts = int(space.counted[column] and space.most_changes is not None)
             parents = np.flatnonzero(changes + counts <= (space.most_changes or 0))

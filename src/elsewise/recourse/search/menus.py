@@ -53,7 +53,7 @@ class Menu(Grid):
     def __init__(self, cases: Cases, owner: int, landmarks: list[np.ndarray]) -> None:
         super().__init__(cases, owner)
         columns = np.flatnonzero(self.free)
-        values = [self._values(column, landmarks[column]) for column in columns]
+        values = [self._values(column, landmarks[column]) for column in columns.tolist()]
         costs = [
             self.space.tariffs[column](np.full(len(new), self.own[column]), new) for column, new in zip(columns, values)
         ]
@@ -67,7 +67,7 @@ class Menu(Grid):
         sizes = np.bincount(columns, minlength=len(self.own))
         quotas = np.arange(4, 2 * FEW_VALUES)
         totals = np.minimum.outer(quotas, sizes).sum(axis=1)
-        quota = quotas[min(np.searchsorted(totals, count), len(quotas) - 1)]
+        quota = quotas[min(int(np.searchsorted(totals, count)), len(quotas) - 1)]
         # Neighbouring categories say nothing about each other.
         rates = (np.where(self.scaled, quota, 4 * quota) / np.maximum(sizes, 1))[columns]
         places = (np.arange(len(cheap)) + random.random(len(sizes))[columns] * sizes[columns]) * rates

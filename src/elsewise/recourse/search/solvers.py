@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 LISTED_AT_ONCE = 5_000  # A case with no more plans than these is not searched, but listed.
 LISTED_AT_LAST = 60_000  # And one with no more than these, if the search finds nothing.
-CELLS_PER_ROUND = 2**20
+CELLS_PER_ROUND, MOST_CASES_PER_ROUND = 2**20, 64
 
 
 class Search:
@@ -36,7 +36,7 @@ class Search:
         """`starts` (N, S, J) holds plans to begin from. They need be neither valid nor within the actions."""
         count, columns = cases.own.shape
         codes, status = cases.own.copy(), np.full(count, Status.NOT_FOUND, object)
-        size = max(1, CELLS_PER_ROUND // (columns * (1000 + 12 * columns) + 1))
+        size = min(max(CELLS_PER_ROUND // (columns * (1000 + 12 * columns) + 1), 1), MOST_CASES_PER_ROUND)
         for first in range(0, count, size):
             places = np.arange(first, min(first + size, count))
             group, clock = cases.take(places), Clock(seconds * len(places))
