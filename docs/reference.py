@@ -23,7 +23,7 @@ def call_of(name, function):
     signature = inspect.signature(function)
     parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
     call = str(signature.replace(parameters=parameters, return_annotation=signature.empty))
-    return f"`{name}{re.sub('<[^>]*>', '...', call)}`"
+    return "`" + name + re.sub(r"<function .*? at \w+>", "...", call) + "`"
 
 
 def described(thing):

@@ -58,7 +58,7 @@ def linear(table):
     [
         ("linear", "exact", "linear"),
         ("tree", "exact", "tree"),
-        ("mlp", "gradient", "smooth"),
+        ("mlp", "search", "MLP"),
         ("mixed", "search", "PolynomialFeatures"),
         ("function", "search", "function"),
     ],
@@ -214,3 +214,16 @@ def test_a_function_is_not_given_codes_that_never_existed(table, encoder):
     )
     assert set(plans.status) == {"optimal"}
     assert (set(plans.counterfactuals.branch) <= {20, 70}) == isinstance(encoder, OneHotEncoder)
+
+
+def test_a_model_that_fails_on_a_candidate_is_named_with_the_cure():
+    def strict(rows):
+        if (rows.debt > rows.income).any():
+            raise ValueError("debt above income")
+        return rows.debt < 2
+
+    table = pd.DataFrame({"debt": range(9), "income": range(1, 10)})
+    with pytest.raises(ew.InputError, match=r"debt above income.*rules"):
+        ew.Recourse(strict, table, ew.Actions()).explain(table[5:], True)
+    plans = ew.Recourse(strict, table, ew.Actions(rules="debt <= income")).explain(table[5:], True)
+    assert set(plans.counterfactuals.debt) == {1}

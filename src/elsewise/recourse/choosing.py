@@ -54,7 +54,8 @@ def choose_solver(wanted: str, goal: Goal, data_cases: Cases, seed: int, any_pla
             raise InputError(f"The exact solver does not fit. {why} Leave the choice of solver to us.")
     if wanted == "gradient" and not goal.model.differentiable:
         raise InputError(f"The gradient solver needs a smooth model, not {goal.model.description}. Use search.")
-    if wanted != "search" and goal.model.differentiable:
+    # A gradient from finite differences doubles the search's time, and makes its plans no cheaper.
+    if wanted == "gradient" or (wanted == "auto" and goal.model.differentiable and goal.model.has_autograd):
         return Gradient(goal, data_cases, seed), f"{why} The model is smooth, so its gradient leads the search."
     return Search(goal, data_cases, seed), why
 

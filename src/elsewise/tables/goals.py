@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from elsewise.core.errors import explained
 from elsewise.tables.kinds import Opaque
 from elsewise.tables.links import Link
 from elsewise.tables.structure import Conditions
@@ -53,7 +54,7 @@ class Goal(ABC):
         """Return the margin, and its derivative by each numeric column, for a differentiable model."""
         spreads = self.model.spreads
         names = list(spreads.index)
-        if len(frame) and hasattr(self.model.predictor, "slopes"):
+        if len(frame) and self.model.has_autograd:
             margins = self.margin(frame)
             slopes = self._autograd(frame)[:, pd.Index(self.model.used).get_indexer(names)]
         else:
@@ -193,4 +194,8 @@ class RangeGoal(Goal):
 
 def _for_rows(ask: Callable[[pd.DataFrame], np.ndarray], frame: pd.DataFrame, dtype: type) -> np.ndarray:
     # Most libraries refuse a batch of no rows.
-    return ask(frame) if len(frame) else np.empty(0, dtype)
+    if not len(frame):
+        return np.empty(0, dtype)
+    cure = "Rule such rows out with bounds, `unordered` or rules, or make the model return NaN for them."
+    with explained("The model fails on a row that the actions allow", cure):
+        return ask(frame)

@@ -52,6 +52,10 @@ class TableModel:
     def differentiable(self) -> bool:
         return self.predictor.smooth and len(self.spreads) > 0
 
+    @property
+    def has_autograd(self) -> bool:
+        return hasattr(self.predictor, "slopes")
+
     @cached_property
     def spreads(self) -> pd.Series:
         """The scale of each numeric column that the model uses as a number."""
