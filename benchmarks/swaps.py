@@ -127,12 +127,12 @@ def whole(birds):
         birds.images(np.flatnonzero(test & (birds.table.species == name))[:20])
         for name in ("Blue_Grosbeak", "Indigo_Bunting")
     )
-    net = OnResNet(birds.head)
-    net(images[:1])
+    net, target = OnResNet(birds.head), birds.names.index("Indigo_Bunting")
+    images = images[[row for row, image in enumerate(images) if net(image[None]).argmax() != target]]
     before, swap, seconds = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, ew.FeatureSwap(net), {}
     for name, asked in (("first", images[:1]), ("one", images[1:2]), ("each_of_ten", images[2:12])):
         started = time.perf_counter()
-        answer = swap.explain(asked, [others] * len(asked), birds.names.index("Indigo_Bunting"), progress=False)
+        answer = swap.explain(asked, [others] * len(asked), target, progress=False)
         seconds[name] = (time.perf_counter() - started) / len(asked)
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     show("ResNet-50, seconds", seconds | {"more_mb": grown, "flipped": sum(map(bool, answer.edits))})
