@@ -47,9 +47,9 @@ def memory(given, classifier):
     """The process's peak after some inputs, and after ten times as many."""
     tcav, peaks = fitted(given, classifier), {}
     for count in (given.inputs, 10 * given.inputs):
-        started = time.perf_counter()
+        started = time.process_time()
         tcav.explain(files(given, "zebra", count), ZEBRA)
-        peaks[f"seconds for {count}"] = time.perf_counter() - started
+        peaks[f"seconds for {count}"] = time.process_time() - started
         peaks[f"peak MB after {count}"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     show("memory", peaks)
 
@@ -64,7 +64,7 @@ class Logits(torch.nn.Module):
 
 
 def beside_captum(given, classifier):
-    """Both get the same tensors and layers. captum gets the random images as sets, and we deal them 2,000 times."""
+    """CPU seconds on the same tensors and layers. captum gets the random images as sets."""
     net, count = Logits(classifier.net).eval(), given.examples
 
     def read(name, number):
@@ -72,18 +72,18 @@ def beside_captum(given, classifier):
 
     concepts = {name: read(name, count) for name in ("striped", "banded", "dotted")}
     random, inputs = read("random", given.random), read("zebra", given.inputs)
-    started = time.perf_counter()
+    started = time.process_time()
     tcav = ew.TCAV(net, given.layers, pooling=given.pooling).fit(concepts, random)
     answer = tcav.explain(inputs, ZEBRA)
-    ours = time.perf_counter() - started
+    ours = time.process_time() - started
 
     sets = [*concepts.values(), *random.split(count)]
     theirs = [Concept(number, f"set{number}", each.split(5)) for number, each in enumerate(sets)]
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        started = time.perf_counter()
+        started = time.process_time()
         peer = TCAV(net, tcav.layers, save_path=folder)
         peer.interpret(inputs, [[concept, other] for concept in theirs[:3] for other in theirs[3:]], ZEBRA)
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
     # captum's gradients at the last of the layers, along our vectors.
     gradients = peer.layer_attr_method.attribute(inputs[:5], target=ZEBRA).flatten(1)
     expected = gradients @ torch.stack([tcav.vector(name, tcav.layers[-1]).flatten() for name in concepts]).T
