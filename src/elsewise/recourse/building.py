@@ -10,7 +10,7 @@ import pandas as pd
 
 from elsewise.core.errors import InputError
 from elsewise.recourse.actions import Actions
-from elsewise.recourse.cases import Cases, check_table
+from elsewise.recourse.cases import Cases
 from elsewise.recourse.clauses import Formula
 from elsewise.recourse.coding import codes_of
 from elsewise.recourse.columns import Column, read_column
@@ -22,12 +22,13 @@ from elsewise.recourse.describing import described
 from elsewise.recourse.formulas import OwnFormula, program_of
 from elsewise.recourse.levers import Kind, Lever
 from elsewise.recourse.links import Following, follower_lever
-from elsewise.recourse.one_hot import group_rule
+from elsewise.recourse.one_hot import group_rule, named_group
 from elsewise.recourse.ranges import coarsened, lever_for
-from elsewise.recourse.resolving import Resolved, evenly, resolved
+from elsewise.recourse.resolving import Resolved, resolved
 from elsewise.recourse.rules import read_rule
 from elsewise.recourse.space import Space
 from elsewise.recourse.terms import Rule, counts_by_value
+from elsewise.tables.feeding import check_frame, spread
 
 __all__ = ["build_space", "described"]
 
@@ -41,6 +42,8 @@ def build_space(
     _check_data(data)
     if isinstance(cost, Mapping):
         actions, cost = replace(actions, costs=actions.costs | dict(cost)), "log_percentile"
+    if callable(cost):
+        raise InputError("A cost of your own is given for each column, as in cost={'savings': function}.")
     check_cost_name(cost)
     given = resolved(actions, data)
     actions, used = given.actions, set(used)
@@ -64,7 +67,9 @@ def build_space(
     rules = [read_rule(text, expression, levers, places) for text, expression in given.rules.items()]
     rules += [rule for name in actions.derived for rule in limits_of(places[name], levers[places[name]], actions)]
     rules += [link.rule() for link in links]
-    rules += [group_rule([places[name] for name in group], levers, data) for group in groups]
+    members = [[places[name] for name in group] for group in groups]
+    group_rules = [group_rule(group, levers, data) for group in members]
+    rules += group_rules
     prices = [(actions.costs.get(name, cost), actions.weights.get(name, 1.0)) for name in places]
     space = Space(
         tuple(levers),
@@ -79,6 +84,8 @@ def build_space(
         own_costs=tuple(
             (place, cost_in_words(levers[place], *price)) for place, price in enumerate(prices) if price != (cost, 1)
         ),
+        groups=tuple(named_group(group, levers, rule) for group, rule in zip(members, group_rules)),
+        fixed=tuple(place for place, column in enumerate(columns) if column.name not in movable or column.is_label),
     )
     if given.rules and not _some_row_satisfies(rules, space, data):
         check_together(rules, space, columns)
@@ -86,7 +93,7 @@ def build_space(
 
 
 def _check_data(data: pd.DataFrame) -> None:
-    check_table(data, "data")
+    check_frame(data, "data")
     if not len(data):
         raise InputError("The data has no rows. Give those that the model was fitted on, or a sample of them.")
 
@@ -121,7 +128,7 @@ def _formulas(
 ) -> tuple[Formula, ...]:
     if not given.actions.derived:
         return ()
-    sample, formulas = evenly(data, _ROWS_TO_CHECK), []
+    sample, formulas = spread(data, _ROWS_TO_CHECK), []
     own = np.column_stack([codes_of(lever, sample[lever.name]) for lever in levers])
     for name in (name for name in given.sources if name in given.actions.derived):
         place, recipe = places[name], given.actions.derived[name]
@@ -139,6 +146,6 @@ def _formulas(
 
 def _some_row_satisfies(rules: Sequence[Rule], space: Space, data: pd.DataFrame) -> bool:
     """One such row shows that the rules agree, and saves importing a solver."""
-    cases = Cases.of(space, evenly(data, _ROWS_TO_CHECK))
+    cases = Cases.of(space, spread(data, _ROWS_TO_CHECK))
     excused = np.any([unbound(rule, space.levers, cases.own) for rule in rules], 0)
     return bool((cases.holding(np.arange(len(cases)), cases.own).all(1) & ~excused).any())

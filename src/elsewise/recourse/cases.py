@@ -13,8 +13,9 @@ from elsewise.recourse.coding import array_of, cells, codes_of, overwritten
 from elsewise.recourse.levers import Kind, Lever
 from elsewise.recourse.names import nearest
 from elsewise.recourse.space import Space
+from elsewise.tables.feeding import check_frame
 
-__all__ = ["Cases", "cells", "check_table"]
+__all__ = ["Cases", "cells"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Cases:
 
     @classmethod
     def of(cls, space: Space, rows: pd.DataFrame) -> "Cases":
-        check_table(rows, "rows")
+        check_frame(rows, "rows")
         own, low, high = np.empty((3, len(rows), len(space.levers)))
         held = np.empty(own.shape, bool)
         for place, lever in enumerate(space.levers):
@@ -181,14 +182,6 @@ class Cases:
             [option.floor(self.own) if isinstance(option, AtLeast) else option.members(self.own) for option in options]
             for options in (clause.options for clause in self.space.clauses)
         ]
-
-
-def check_table(table: Any, role: str) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(f"The {role} must be a DataFrame, not a {type(table).__name__}. For one row, use iloc[[i]].")
-    if not table.columns.is_unique:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise InputError(f"Two columns of the {role} are called {twice!r}. Rename or remove one.")
 
 
 def _differ(own: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from elsewise.recourse.columns import Column, are_numbers
 from elsewise.recourse.levers import Kind
@@ -20,6 +23,8 @@ _FIXED = {
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NINES = re.compile(r"-?9{2,}[6-9]?")
 _MOST_CODED_CATEGORIES = 12
+_MOST_TWIN_VALUES = 50
+_ROWS_FOR_EACH_TWIN_VALUE = 10
 
 
 def fixed_trait(column: Column) -> str | None:
@@ -50,6 +55,16 @@ def looks_coded(column: Column) -> bool:
     """Whether a few small whole numbers may stand for categories."""
     few = 2 < len(column.seen) <= _MOST_CODED_CATEGORIES
     return few and column.kind is Kind.NUMBER and column.whole and np.ptp(column.seen) <= 2 * _MOST_CODED_CATEGORIES
+
+
+def twins(columns: Sequence[Column], data: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """Yield the pairs of values of any two columns that say the same, as a degree and its years of schooling do."""
+    most = min(_MOST_TWIN_VALUES, len(data) // _ROWS_FOR_EACH_TWIN_VALUE)
+    for one, other in combinations([column for column in columns if 2 < len(column.seen) <= most], 2):
+        if np.array_equal(np.sort(one.counts), np.sort(other.counts)):
+            pairs = data[[one.name, other.name]].dropna().drop_duplicates()
+            if len(pairs) == len(one.seen):
+                yield pairs
 
 
 def round_step(column: Column) -> int | None:

@@ -11,6 +11,7 @@ import pandas as pd
 from elsewise.core.errors import InputError, listing
 from elsewise.recourse.coding import numbers, plain_dtype
 from elsewise.recourse.levers import Lever
+from elsewise.recourse.space import Group
 from elsewise.recourse.terms import Member, Positive, Rule, Sum, worth_of
 
 _SEPARATOR = re.compile(r"(?<=[^\W_])[\W_]")
@@ -32,6 +33,27 @@ def inferred_groups(data: pd.DataFrame, left_out: Collection[Hashable] = ()) -> 
             groups.append(tuple(group))
             switches = {name: on for name, on in switches.items() if name not in group}
     return groups
+
+
+def dummies_of(name: Hashable, data: pd.DataFrame) -> list[Hashable]:
+    """Return the 0/1 columns into which `get_dummies` has turned a column, if the data no longer has it."""
+    if name in data.columns:
+        return []
+    named = (other for other in data.columns if str(other).startswith(f"{name}_"))
+    return [
+        other
+        for other in named
+        if plain_dtype(data[other].dtype).kind in "biuf" and _switched_on(data[other]) is not None
+    ]
+
+
+def named_group(places: Sequence[int], levers: Sequence[Lever], rule: Rule) -> Group:
+    names = [str(levers[place].name) for place in places]
+    starts = (names[0][: found.end()] for found in _SEPARATOR.finditer(names[0]))
+    shared = [start for start in starts if all(name[:-1].startswith(start) for name in names)]
+    # A category may hold other separators itself, as in status_Married-AF and status_Married-civ.
+    end = len(max(shared, key=lambda start: (start.endswith("_"), len(start)), default=""))
+    return Group(tuple(places), names[0][: max(end - 1, 0)], tuple(name[end:] for name in names), rule.text)
 
 
 def group_rule(places: Sequence[int], levers: Sequence[Lever], data: pd.DataFrame) -> Rule:

@@ -12,7 +12,8 @@ from elsewise.recourse.actions import Actions
 from elsewise.recourse.expressions import Expression, parsed
 from elsewise.recourse.formulas import sources_of
 from elsewise.recourse.names import Names
-from elsewise.recourse.one_hot import inferred_groups
+from elsewise.recourse.one_hot import dummies_of, inferred_groups
+from elsewise.tables.feeding import spread
 
 _ROWS_TO_PROBE = 300
 
@@ -29,7 +30,8 @@ class Resolved:
 
 def resolved(actions: Actions, data: pd.DataFrame) -> Resolved:
     names = Names(list(data.columns))
-    actions = _renamed(actions, names)
+    frozen = [column for name in actions.frozen for column in dummies_of(name, data) or [name]]
+    actions = _renamed(replace(actions, frozen=frozen), names)
     for code in () if isinstance(actions.special, dict) else actions.special:
         if isinstance(code, str) and not data.isin([code]).any(axis=None):
             raise InputError(f"No cell of the data holds the special code {code!r}. Give a number without quotes.")
@@ -39,7 +41,7 @@ def resolved(actions: Actions, data: pd.DataFrame) -> Resolved:
     formulas, sources = {}, {follower: list(rates) for follower, rates in actions.linked.items()}
     for name, recipe in actions.derived.items():
         if callable(recipe):
-            sources[name] = sources_of(recipe, name, evenly(data, _ROWS_TO_PROBE))
+            sources[name] = sources_of(recipe, name, spread(data, _ROWS_TO_PROBE))
         else:
             formulas[name] = parsed(recipe, f"the formula {recipe!r} for {name!r}", names)
             sources[name] = list(formulas[name].columns.values())
@@ -49,10 +51,6 @@ def resolved(actions: Actions, data: pd.DataFrame) -> Resolved:
         circle = " follows ".join(map(repr, reversed(error.args[1])))
         raise InputError(f"The links and formulas go in a circle: {circle}. Remove one of them.") from None
     return Resolved(actions, rules, formulas, {name: sources[name] for name in order if name in sources})
-
-
-def evenly(data: pd.DataFrame, most: int) -> pd.DataFrame:
-    return data.iloc[:: -(-len(data) // most)]
 
 
 def _renamed(actions: Actions, names: Names) -> Actions:

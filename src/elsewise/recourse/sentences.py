@@ -7,6 +7,7 @@ import numpy as np
 
 from elsewise.recourse.cases import Cases
 from elsewise.recourse.levers import Kind
+from elsewise.recourse.space import Group, Space
 
 
 def sentences(cases: Cases, codes: np.ndarray) -> list[str]:
@@ -14,6 +15,13 @@ def sentences(cases: Cases, codes: np.ndarray) -> list[str]:
     changed = cases.changed(np.arange(len(cases)), codes)
     deeds: list[list[str]] = [[] for _ in range(len(cases))]
     consequences: list[list[str]] = [[] for _ in range(len(cases))]
+    for group in (group for group in cases.space.groups if group.name):
+        flipped = changed[:, group.places]
+        for case in np.flatnonzero(flipped.sum(1) == 2).tolist():
+            words = _switch(cases.space, group, codes[case], np.flatnonzero(flipped[case]))
+            if words:
+                deeds[case].append(words)
+                changed[case, group.places] = False
     for place in np.flatnonzero(changed.any(0)):
         lever, moved = cases.space.levers[place], np.flatnonzero(changed[:, place])
         follows = lever.kind is Kind.DERIVED or place in cases.space.followers
@@ -26,6 +34,15 @@ def sentences(cases: Cases, codes: np.ndarray) -> list[str]:
             words = f"{verb}{'s' if follows else ''} {lever.name} from {before} to {after}"
             (consequences if follows else deeds)[case].append(words)
     return [", which ".join(_joined(words) for words in parts if words) for parts in zip(deeds, consequences)]
+
+
+def _switch(space: Space, group: Group, codes: np.ndarray, members: np.ndarray) -> str:
+    """Return two flips within a one-hot group as one change of category, if one goes off and the other on."""
+    labels = {}
+    for member in members:
+        lever, code = space.levers[group.places[member]], codes[group.places[member]]
+        labels[bool(lever.levels[int(code)] if lever.is_category else code)] = _label(group.labels[member])
+    return f"change {group.name} from {labels[False]} to {labels[True]}" if len(labels) == 2 else ""
 
 
 def number_in_words(value: float, digits: int = 6) -> str:

@@ -9,6 +9,16 @@ from elsewise.recourse.levers import Lever
 from elsewise.recourse.tariffs import Tariff
 
 
+@dataclass(frozen=True)
+class Group:
+    """0/1 columns that stand for one category. `name` is what their names begin with, and `labels` is the rest."""
+
+    places: tuple[int, ...]
+    name: str
+    labels: tuple[str, ...]
+    rule: str
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """`levers` holds the columns that the model uses or that a rule names, frozen ones included."""
@@ -23,6 +33,8 @@ class Space:
     links: tuple[Link, ...] = ()  # Each after those that it follows, and all before the formulas.
     cost: str = "log_percentile"  # The name of the cost of those columns that are not in `own_costs`.
     own_costs: tuple[tuple[int, str], ...] = ()  # Columns with a cost or a weight of their own, and that in words.
+    groups: tuple[Group, ...] = ()
+    fixed: tuple[int, ...] = ()  # Columns that no action could free: ids, and those that only a rule reads.
 
     @property
     def counted(self) -> np.ndarray:

@@ -10,12 +10,12 @@ from elsewise.core.errors import listing
 from elsewise.files.settings import toml_key, toml_value
 from elsewise.recourse import hints
 from elsewise.recourse.actions import Actions
-from elsewise.recourse.cases import check_table
 from elsewise.recourse.columns import Column, read_column
 from elsewise.recourse.levers import Kind
 from elsewise.recourse.one_hot import inferred_groups
 from elsewise.recourse.ranges import default_step
 from elsewise.recourse.sentences import number_in_words
+from elsewise.tables.feeding import check_frame
 
 _TEMPLATE = """\
 # What a person may change. Whatever is not frozen may move either way, within the data's range.
@@ -48,7 +48,7 @@ rules = [
     # "purpose in ['car', 'education'] or amount < 5000",
     # "change(duration) >= -12",
     # "income <= 1.2 * old(income)",
-]
+{twins}]
 
 # Where a column may move to. For one end alone, write {{ low = 0 }} or {{ high = 48 }}.
 [bounds]
@@ -87,7 +87,7 @@ def starter_toml(
     data: pd.DataFrame, used: Collection[Hashable] | None = None, categorical: Mapping[Any, Any] | None = None
 ) -> str:
     """Return the file's text. `used` and `categorical` come from a `TableModel`, if there is one."""
-    check_table(data, "data")
+    check_frame(data, "data")
     columns = [read_column(cells, Actions(), categorical or {}) for _, cells in data.items()]
     unused = [] if used is None else [name for name in data.columns if name not in used]
     traits = {column.name: trait for column in columns if (trait := hints.fixed_trait(column))}
@@ -112,6 +112,7 @@ def starter_toml(
         one_hot="\n".join(["one_hot = [", *(f"    {toml_value(group)}," for group in groups), "]"])
         if groups
         else '# one_hot = [["housing_rent", "housing_own"]]',
+        twins="".join(map(_tying, hints.twins(free, data))),
         bounds=_suggested((column.name, _ends(column)) for column in amounts),
         steps=_suggested((column.name, hints.round_step(column)) for column in amounts),
         ordered=_suggested((column.name, column.values) for column in free if hints.looks_ranked(column)),
@@ -121,6 +122,14 @@ def starter_toml(
 
 def _suggested(entries: Iterable[tuple[Hashable, Any]]) -> str:
     return "".join(f"# {toml_key(name)} = {toml_value(value)}\n" for name, value in entries if value is not None)
+
+
+def _tying(pairs: pd.DataFrame) -> str:
+    one, other = pairs.columns
+    values = zip(pairs[one].tolist(), pairs[other].tolist())
+    rules = (f"if `{one}` == {first!r} then `{other}` == {second!r}" for first, second in values)
+    why = f"    # Since {toml_key(one)} and {toml_key(other)} say the same in every row, change them together:\n"
+    return why + "".join(f"    # {toml_value(rule)},\n" for rule in rules)
 
 
 def _ends(column: Column) -> list[float]:
