@@ -26,6 +26,7 @@ from elsewise.cli import (
     mri_train,
     recourse,
     swap,
+    view,
 )
 from elsewise.core.errors import InputError, is_disk_full
 from elsewise.core.version import VERSION
@@ -52,6 +53,7 @@ app.command("concepts")(concepts.concepts)
 app.command("swap")(swap.swap)
 app.command("check")(check.check)
 app.command("inspect")(inspect.inspect)
+app.command("view")(view.view)
 app.command("demo")(demo.demo)
 
 

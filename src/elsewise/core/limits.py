@@ -1,5 +1,10 @@
 """Limits of size. Past them we refuse at once, rather than run out of memory later."""
 
+import math
+from collections.abc import Sequence
+
+from elsewise.core.errors import InputError, dimensions
+
 # One input, as the classifier takes it: a colour picture of 2,048² or a volume of 256³.
 MOST_VALUES_PER_INPUT = 2**24
 # One answer held in memory: 2 GB of counterfactuals and as much of maps. The command line streams instead.
@@ -23,3 +28,12 @@ MOST_TEXT_BYTES = 2**29
 # A compressed file may unpack to so many bytes, or to so many times its own size if that is more. Real ones shrink
 # 2 to 30 times, a CSV file of one repeated row about 300 times, and a decompression bomb 1,000 times.
 MOST_UNPACKED = {".csv.gz": (2**26, 500), ".xlsx": (2**26, 100), ".npz": (2**30, 100)}
+
+
+def check_size(shape: Sequence[int], what: object = "An image") -> None:
+    """Refuse an input that is too large. Readers call it on a file's header, before they unpack the rest."""
+    if math.prod(shape) > MOST_VALUES_PER_INPUT:
+        raise InputError(
+            f"{what} is {dimensions(shape)}, past the limit of {MOST_VALUES_PER_INPUT:,} values. "
+            "Reduce it to the size that the classifier takes, with --size or load=."
+        )

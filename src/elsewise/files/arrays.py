@@ -12,8 +12,9 @@ import numpy as np
 from torch import Tensor
 
 from elsewise.core.errors import InputError, explained, listing
+from elsewise.core.limits import check_size
 from elsewise.files.packing import check_members
-from elsewise.nets.inputs import Images, as_tensor, check_size
+from elsewise.nets.inputs import Images, as_tensor
 
 _CURE = "Save an array of numbers again with numpy.save."
 

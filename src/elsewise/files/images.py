@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError, dimensions
-from elsewise.core.limits import MOST_VALUES_PER_INPUT
+from elsewise.core.limits import MOST_VALUES_PER_INPUT, check_size
 from elsewise.files import pictures, scans
 from elsewise.files.arrays import open_npy, open_npz, read_npy
 from elsewise.files.columns import Columns, folder_columns, labels_in, open_manifest, subjects_of
@@ -25,7 +25,7 @@ from elsewise.files.loaders import Loaded, loaded_image, reader_for
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.examination import accepts, volume_channels
 from elsewise.nets.fingerprint import wavy_pattern
-from elsewise.nets.inputs import Images, as_images, check_size
+from elsewise.nets.inputs import Images, as_images
 
 REORIENT = "Reorient every scan in load=, to the order that the classifier was trained on."
 ONE_GRID = (

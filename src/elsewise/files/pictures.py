@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from elsewise.core.errors import InputError, dimensions, explained
-from elsewise.core.limits import MOST_PIXELS
-from elsewise.nets.inputs import check_size
+from elsewise.core.limits import MOST_PIXELS, check_size
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _GREY = ("1", "L", "LA", "I", "F")

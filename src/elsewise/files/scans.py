@@ -13,7 +13,7 @@ import numpy as np
 
 from elsewise.core.errors import InputError, dimensions, explained
 from elsewise.core.libraries import required
-from elsewise.core.limits import MOST_BYTES_BESIDE_VOXELS, MOST_VOXELS
+from elsewise.core.limits import MOST_BYTES_BESIDE_VOXELS, MOST_VOXELS, check_size
 from elsewise.files.grids import Grid, is_affine, spacing_of
 
 ENDINGS = (".nii", ".nii.gz")
@@ -55,6 +55,17 @@ def read_scan(path: str | os.PathLike[str], *, warn: bool = True) -> Scan:
         else:
             values = image.get_fdata(dtype=np.float32)
         return Scan(np.ascontiguousarray(values.reshape(grid.shape)), grid.affine)
+
+
+def read_result(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `scan_bytes` wrote as (C, X, Y, Z), with its axes turned to the nearest of RAS+, and its affine."""
+    with _reading(path):
+        nibabel = required("nibabel")
+        stored = nibabel.load(Path(path), mmap=False)
+        check_size(stored.shape, path)
+        placed = nibabel.Nifti1Image(stored.get_fdata(dtype=np.float32), _affine_in_mm(stored.header, path))
+        turned = nibabel.as_closest_canonical(placed)
+        return np.moveaxis(np.reshape(turned.dataobj, (*turned.shape[:3], -1)), -1, 0), turned.affine
 
 
 def read_grid(path: str | os.PathLike[str]) -> tuple[Grid, bool]:

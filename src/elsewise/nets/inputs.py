@@ -1,6 +1,5 @@
 """Images behind one interface, whether they come as a tensor, an array, a Dataset or files."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError, dimensions, explained
-from elsewise.core.limits import MOST_VALUES_PER_INPUT
+from elsewise.core.limits import check_size
 
 MOST_CHANNELS_LAST = 4
 
@@ -180,15 +179,6 @@ class ItemImages(Images):
             if isinstance(label, Tensor | np.ndarray | np.generic):
                 label = label.item() if np.prod(label.shape) == 1 else None
             return as_tensor(item), label
-
-
-def check_size(shape: Sequence[int], what: object = "An image") -> None:
-    """Refuse an input that is too large. Readers call it on a file's header, before they unpack the rest."""
-    if math.prod(shape) > MOST_VALUES_PER_INPUT:
-        raise InputError(
-            f"{what} is {dimensions(shape)}, past the limit of {MOST_VALUES_PER_INPUT:,} values. "
-            "Reduce it to the size that the classifier takes, with --size or load=."
-        )
 
 
 def as_tensor(values: Any) -> Tensor:

@@ -15,6 +15,7 @@ def explainer_summary(maps: CounterfactualMaps) -> dict[str, Any]:
     return {
         "recipe": fitted.recipe.name,
         **anatomy_summary(fitted.anatomy),
+        "values": {"low": list(fitted.values.low), "high": list(fitted.values.high)},
         "targets": [{"class": number, "name": maps.classes[number]} for number in maps.targets],
         "harmless_changes": [str(change) for change in fitted.harmless],
         "fit": fitted.record,

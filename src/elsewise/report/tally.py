@@ -103,6 +103,7 @@ class Tally:
     def summary(self) -> dict[str, Any]:
         found, anatomy = self.statuses[Status.FOUND], self.maps.fitted.anatomy
         summary = {
+            "kind": "maps",
             "count": self.statuses.total(),
             "status": {status.value: count for status, count in self.statuses.items()},
             "validity": validity_of(self.statuses.elements()),

@@ -1,0 +1,1 @@
+"""The browser view of a results folder. It needs neither the model nor torch."""
