@@ -11,10 +11,11 @@ from scipy.special import softmax
 
 from elsewise.core.errors import InputError, brief, listing
 from elsewise.tables.boosters import BareBooster, feature_names, is_boosted, raw_scores
-from elsewise.tables.feeding import Feed, check_frame, hushed, needed_columns, spread, tried
+from elsewise.tables.feeding import Feed, check_frame, hushed, spread, tried
 from elsewise.tables.kinds import kind, named
 from elsewise.tables.lineage import Lineage, inputs_read
 from elsewise.tables.margins import both_sides, lead, odds_from_logits, odds_from_probabilities, signed
+from elsewise.tables.needs import needed_columns
 from elsewise.tables.parts import THRESHOLDERS, Parts, cutoff, parts_of
 from elsewise.tables.predictor import Predictor, one_hot, places_of
 
@@ -58,7 +59,9 @@ class Estimator(Predictor):
         self.sample, self.sample_outputs = tried(self.outputs, spread(data, _SAMPLE)[list(self.columns)])
         if names is None:
             self.sample, self.sample_outputs = tried(self.outputs, spread(data, 16 * _SAMPLE))
-            self.columns = needed_columns(lambda rows: self._outputs(rows.copy()), self.sample, self.sample_outputs)
+            self.columns = needed_columns(
+                lambda rows: self._outputs(rows.copy()), data, self.sample, self.sample_outputs
+            )
             self.feed, used = Feed(self.columns), list(self.columns)
         self.used = tuple(filter(set(used).__contains__, data.columns))
 

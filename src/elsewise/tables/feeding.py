@@ -80,22 +80,6 @@ def tried(call: Callable[[pd.DataFrame], Any], rows: pd.DataFrame) -> tuple[pd.D
             return rows.take(accepted), call(rows.take(accepted))
 
 
-def needed_columns(
-    call: Callable[[pd.DataFrame], np.ndarray], rows: pd.DataFrame, answer: np.ndarray
-) -> tuple[Hashable, ...]:
-    """Return the columns without which code that names none fails, or answers otherwise than `answer`."""
-
-    def does_without(names: list[Hashable]) -> bool:
-        with hushed(), suppress(Exception):
-            return pd.DataFrame(call(rows.drop(columns=names))).equals(pd.DataFrame(answer))
-        return False
-
-    spare = [name for name in rows.columns if does_without([name])]
-    if len(spare) == rows.shape[1] or (len(spare) > 1 and not does_without(spare)):
-        spare = []
-    return tuple(name for name in rows.columns if name not in spare)
-
-
 def check_frame(frame: Any, name: str, columns: Sequence[Hashable] = ()) -> None:
     """Refuse anything but a DataFrame with each of `columns`, and no column twice."""
     if not isinstance(frame, pd.DataFrame):

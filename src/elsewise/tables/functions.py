@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from elsewise.core.errors import InputError, explained
-from elsewise.tables.feeding import hushed, needed_columns, spread, tried
+from elsewise.tables.feeding import hushed, spread, tried
 from elsewise.tables.margins import both_sides
+from elsewise.tables.needs import needed_columns
 from elsewise.tables.predictor import Predictor, one_hot, places_of
 
 _SAMPLE = 512
@@ -25,7 +26,7 @@ class Function(Predictor):
         with explained("The function fails on `data`", cure):
             self.sample, returned = tried(self._returned, spread(data, _SAMPLE))
         answers = _as_array(returned, len(self.sample))
-        self.columns = self.used = needed_columns(self._answers, self.sample, answers)
+        self.columns = self.used = needed_columns(self._answers, data, self.sample, answers)
         self.gives_one_number = answers.ndim == 1 and answers.dtype.kind in "iuf"
         if answers.ndim == 2:
             self._read_matrix(answers, getattr(returned, "columns", range(answers.shape[1])))
