@@ -209,9 +209,9 @@ def test_a_function_is_not_given_codes_that_never_existed(table, encoder):
     columns = make_column_transformer((encoder, ["branch"]), ("passthrough", ["debt"]))
     fitted = make_pipeline(columns, LogisticRegression()).fit(table, (table.branch > 10) & (table.debt < 60))
     rows = table[table.branch == 10].query("debt < 30").iloc[:3]
-    plans = ew.Recourse(lambda frame: fitted.predict_proba(frame), table, ew.Actions(frozen="debt")).explain(
-        rows, 1, threshold=0.75
-    )
+    plans = ew.Recourse(
+        lambda frame: fitted.predict_proba(frame), table, ew.Actions(frozen=table.columns.drop("branch"))
+    ).explain(rows, 1, threshold=0.75)
     assert set(plans.status) == {"optimal"}
     assert (set(plans.counterfactuals.branch) <= {20, 70}) == isinstance(encoder, OneHotEncoder)
 

@@ -67,6 +67,8 @@ class Recourse:
         self._space = build_space(actions, data, cost, self.model.used, self.model.categorical)
         if solver in ("auto", "exact") and self.model.structure is not None:
             self._space = within_reach(self._space, self.model.structure)
+        spared = data.columns if self.model.predictor.used_by_trial else ()
+        self._seemingly_unused = [name for name in spared if name not in (*self.model.used, *actions.frozen)]
         self._last: tuple[Any, Any, Planner] | None = None
 
     @property
@@ -122,6 +124,9 @@ class Recourse:
                 further.append(batch.further_codes)
                 show(done / len(asked), "")
 
+        if rows.columns.isin(self._seemingly_unused).any():
+            # No plan changed those columns, so nothing is proved about plans that do.
+            status[status == Status.OPTIMAL], status[status == Status.INFEASIBLE] = Status.FOUND, Status.NOT_FOUND
         everyone, planned = np.arange(len(rows)), has_plan(status)
         series = partial(pd.Series, index=rows.index)
         return Plans(

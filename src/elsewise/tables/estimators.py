@@ -59,6 +59,7 @@ class Estimator(Predictor):
         self.sample, self.sample_outputs = tried(self.outputs, spread(data, _SAMPLE)[list(self.columns)])
         if names is None:
             self.sample, self.sample_outputs = tried(self.outputs, spread(data, 16 * _SAMPLE))
+            self.used_by_trial = True
             self.columns = needed_columns(
                 lambda rows: self._outputs(rows.copy()), data, self.sample, self.sample_outputs
             )

@@ -18,6 +18,8 @@ _MOST_CODES = 30
 
 
 class Function(Predictor):
+    used_by_trial = True
+
     def __init__(self, function: Callable[..., Any], data: pd.DataFrame, classes: Sequence[Any] | None) -> None:
         self.function, self._offered = function, data.columns
         name = getattr(function, "__name__", type(function).__name__)

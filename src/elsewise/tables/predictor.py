@@ -21,6 +21,7 @@ class Predictor(ABC):
     gives: str  # What `outputs` holds: "probability", "score", "decision" or "prediction".
     gives_one_number: bool  # Whether a goal may be a range.
     smooth = False
+    used_by_trial = False  # If so, a column that seems unused may yet matter for some rare row.
 
     @abstractmethod
     def outputs(self, frame: pd.DataFrame) -> np.ndarray: ...
