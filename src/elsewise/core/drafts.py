@@ -56,7 +56,7 @@ class Draft:
         """Remove all but the output. If it had been moved aside and not yet replaced, move it back."""
         earlier = self._beside("earlier")
         # With the draft gone, the earlier folder was replaced, and may be half deleted.
-        if earlier.exists() and self.path.exists() and not self.final.exists():
+        if earlier.exists() and self.path.exists() and not any(self.final.glob("*")):
             earlier.rename(self.final)
         if self.path.is_file():
             self.path.unlink()
