@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from elsewise.attribution.settings import CURVE_IMAGES, METHODS, Settings
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import (
     Columns,
     ImageSource,
@@ -60,17 +61,18 @@ def attribute(
     absent = _array(baseline, "--baseline") if _is_file(baseline) else _number(baseline)
     check_folder(out, overwrite, [images, model.weights, *filter(_is_file, [baseline, regions])])
 
-    from elsewise.attribution.explainer import Attribution
-    from elsewise.cli.loading import classifier_for
-    from elsewise.core.progress import Progress
-    from elsewise.files.images import PictureFormat, open_images
-    from elsewise.files.spool import Spool
-    from elsewise.report.attribution_pages import Comparison, write_maps
-    from elsewise.report.rendering import write_summary_and_page
+    with lasting():
+        from elsewise.attribution.explainer import Attribution
+        from elsewise.cli.loading import classifier_for
+        from elsewise.core.progress import Progress
+        from elsewise.files.images import PictureFormat, open_images
+        from elsewise.files.spool import spooled
+        from elsewise.report.attribution_pages import Comparison, write_maps
+        from elsewise.report.rendering import write_summary_and_page
 
     classifier = classifier_for(network, model)
     source = open_images(images, classifier, PictureFormat.of(model.sides, channels))
-    source = source if source.quick_to_read else Spool(source)
+    source = spooled(source)
     source.extremes()  # A bad image is named before any long work.
     streams = {}
     for name in methods:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, command
 from elsewise.core.errors import listing
 from elsewise.core.status import Status
@@ -22,8 +23,9 @@ def check(
     context: Columns = None,
 ) -> Outcome:
     """Say which counterfactuals, from any tool, flip the network only as adversarial noise does."""
-    from elsewise.cli.loading import classifier_for
-    from elsewise.maps import checking
+    with lasting():
+        from elsewise.cli.loading import classifier_for
+        from elsewise.maps import checking
 
     classifier = classifier_for(network, model)
     verdicts = checking.check(

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
@@ -59,12 +60,13 @@ def concepts(
             folder, overwrite, [images, model.weights, concepts, random, using, *named.values(), *counters.values()]
         )
 
-    from elsewise.cli.loading import classifier_as_fitted, classifier_for
-    from elsewise.concepts.explainer import TCAV, check_alpha, load
-    from elsewise.concepts.fitted import load_fitted
-    from elsewise.concepts.sets import in_folder
-    from elsewise.files.images import PictureFormat, open_images
-    from elsewise.report.concept_pages import write_results
+    with lasting():
+        from elsewise.cli.loading import classifier_as_fitted, classifier_for
+        from elsewise.concepts.explainer import TCAV, check_alpha, load
+        from elsewise.concepts.fitted import load_fitted
+        from elsewise.concepts.sets import in_folder
+        from elsewise.files.images import PictureFormat, open_images
+        from elsewise.report.concept_pages import write_results
 
     check_alpha(alpha)
     if using:

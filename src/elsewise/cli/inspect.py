@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import IMAGES_HELP, Columns, ModelOptions, Network, Outcome, command, numbers
 from elsewise.core.errors import dimensions, listing
 
@@ -25,15 +26,16 @@ def inspect(
 
     import numpy as np
 
-    from elsewise.cli.loading import classifier_for
-    from elsewise.core.progress import Progress
-    from elsewise.files.further import read_context
-    from elsewise.files.images import PictureFormat, open_images
-    from elsewise.files.stand_ins import stand_in_images
-    from elsewise.nets.examination import examined
-    from elsewise.nets.freezing import private_state
-    from elsewise.nets.network import anatomy_summary
-    from elsewise.nets.survey import summarise_survey, survey_text, take_survey
+    with lasting():
+        from elsewise.cli.loading import classifier_for
+        from elsewise.core.progress import Progress
+        from elsewise.files.further import read_context
+        from elsewise.files.images import PictureFormat, open_images
+        from elsewise.files.stand_ins import stand_in_images
+        from elsewise.nets.examination import examined
+        from elsewise.nets.freezing import private_state
+        from elsewise.nets.network import anatomy_summary
+        from elsewise.nets.survey import summarise_survey, survey_text, take_survey
 
     classifier = classifier_for(network, model)
     with private_state():

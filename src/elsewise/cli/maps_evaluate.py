@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, Using, command
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
@@ -32,11 +33,12 @@ def evaluate(
     if out:
         check_folder(out, overwrite, [images, model.weights, using, reference, pairs, judge_weights])
 
-    from elsewise.cli.loading import explainer_for
-    from elsewise.files.models import open_classifier
-    from elsewise.maps import evaluation
-    from elsewise.report.results import write_report
-    from elsewise.report.tally import Tally
+    with lasting():
+        from elsewise.cli.loading import explainer_for
+        from elsewise.files.models import open_classifier
+        from elsewise.maps import evaluation
+        from elsewise.report.results import write_report
+        from elsewise.report.tally import Tally
 
     maps = explainer_for(network, model, using)
     tally = Tally(maps, decisive=out is not None)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Using, command, names
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
@@ -42,10 +43,11 @@ def explain(
         raise InputError("--refits needs the images of the fit. Name them with --fitted-on.")
     check_folder(out, overwrite, [images, model.weights, using, mask, atlas, atlas_names, fitted_on])
 
-    from elsewise.cli.loading import explainer_for
-    from elsewise.core.progress import Progress
-    from elsewise.report.results import write_answers, write_paths, write_report
-    from elsewise.report.tally import Tally
+    with lasting():
+        from elsewise.cli.loading import explainer_for
+        from elsewise.core.progress import Progress
+        from elsewise.report.results import write_answers, write_paths, write_report
+        from elsewise.report.tally import Tally
 
     maps = explainer_for(network, model, using)
     *stops, target = [to] if maps.fitted.anatomy.classes.matches(to) else _stops(to, path is not None)

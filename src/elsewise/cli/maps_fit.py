@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command, names
 from elsewise.core.storage import check_folder
 
@@ -30,10 +31,11 @@ def fit(
     """Learn to turn images into other classes. If it is stopped, the same command resumes it."""
     check_folder(out, overwrite, [images, model.weights])
 
-    from elsewise.cli.loading import classifier_for
-    from elsewise.maps.explainer import CounterfactualMaps
-    from elsewise.maps.recipes import find_recipe
-    from elsewise.report.summaries import explainer_summary
+    with lasting():
+        from elsewise.cli.loading import classifier_for
+        from elsewise.maps.explainer import CounterfactualMaps
+        from elsewise.maps.recipes import find_recipe
+        from elsewise.report.summaries import explainer_summary
 
     chosen = find_recipe(recipe).without(*names(without))
     maps = CounterfactualMaps(classifier_for(network, model), chosen, model.device)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Outcome, command
 from elsewise.core.errors import InputError
 
@@ -28,7 +29,8 @@ def prepare(
     overwrite: Annotated[bool, Option("--overwrite", help="Remove prepared scans that are not from SCANS.")] = False,
 ) -> Outcome:
     """Strip, align and normalise T1-weighted scans, for classifiers trained on the result."""
-    from elsewise.report.preparation import prepare_scans
+    with lasting():
+        from elsewise.report.preparation import prepare_scans
 
     summary = prepare_scans(
         scans,

@@ -1,10 +1,9 @@
 """`elsewise recourse`."""
 
-import atexit
-import gc
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Outcome, command
 from elsewise.cli.recourse_options import Request
 
@@ -18,18 +17,11 @@ def recourse(request: Request) -> Outcome:
 
 def planned(request: Request, by: Sequence[str] | None = None) -> dict[str, Any]:
     """Write the results folder and return its summary. With `by`, even an empty one, it is an audit."""
-    # Importing scikit-learn and pandas makes a million lasting objects. Looking through them for garbage again and
-    # again, and at the exit, would take a third of the time of a short command.
-    gc.disable()
-    try:
+    with lasting():
         from elsewise.cli.recourse_run import run
         from elsewise.cli.recourse_setup import set_up
 
         setup = set_up(request, by or ())
-        gc.freeze()
-        atexit.register(gc.freeze)
-    finally:
-        gc.enable()
     return run(setup, audit=by is not None)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from elsewise.cli.importing import lasting
 from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, command
 from elsewise.core.storage import check_folder, new_folder
 from elsewise.swaps.settings import CHOSEN, SECONDS, Settings
@@ -40,11 +41,12 @@ def swap(
     settings = Settings(search, match, max_edits, seconds, exhaustive)
     check_folder(out, overwrite, [images, distractors, model.weights])
 
-    from elsewise.cli.loading import classifier_for
-    from elsewise.files.images import PictureFormat, open_images
-    from elsewise.report.rendering import write_summary_and_page
-    from elsewise.report.swap_pages import SwapTally
-    from elsewise.swaps.explainer import FeatureSwap
+    with lasting():
+        from elsewise.cli.loading import classifier_for
+        from elsewise.files.images import PictureFormat, open_images
+        from elsewise.report.rendering import write_summary_and_page
+        from elsewise.report.swap_pages import SwapTally
+        from elsewise.swaps.explainer import FeatureSwap
 
     classifier, format = classifier_for(network, model), PictureFormat.of(model.sides, channels)
     source, tally = open_images(images, classifier, format), SwapTally()

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from elsewise.core.libraries import required
 from elsewise.files.scans import read_scan
+from elsewise.mri.template import shipped
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,8 @@ class Anatomy:
     @classmethod
     def mni152(cls) -> Self:
         """Return the template that nilearn ships."""
-        shipped = required("nilearn.datasets")
-        t1, grey = (load(resolution=1) for load in (shipped.load_mni152_template, shipped.load_mni152_gm_template))
-        image, share = (torch.from_numpy(scan.get_fdata(dtype=np.float32)).contiguous() for scan in (t1, grey))
+        t1, grey = shipped("t1", "grey")
+        image, share = (torch.from_numpy(scan.values).contiguous() for scan in (t1, grey))
         return cls(image / image.max(), share / share.max(), t1.affine)
 
     @classmethod

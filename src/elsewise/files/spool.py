@@ -60,3 +60,8 @@ class Spool(Images):
             self.file.seek(self.end)
             if self.file.write(content) == len(content):
                 self.starts[row], self.end = self.end, self.end + len(content)
+
+
+def spooled(images: Images) -> Images:
+    """Return the images in a form that is quick to read again."""
+    return images if images.quick_to_read else Spool(images)

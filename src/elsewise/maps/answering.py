@@ -62,11 +62,11 @@ class Drawn:
 Retry = Callable[[Tensor, Tensor], Drawn]  # Tries some rows under other labels, and keeps what they do better.
 
 
-def finished(editor: Editor, asked: Asked, change: Tensor) -> Drawn:
+def finished(editor: Editor, asked: Asked, change: Tensor, exempt: Tensor | bool = False) -> Drawn:
     """Apply a change that is in the inputs' own values, as it could be stored, and check the result."""
     edited = asked.inputs + asked.confined(change.nan_to_num(0, 0, 0))
     images = editor.values.settled(edited, asked.inputs, asked.whole)
-    return Drawn(images, *editor.check.graded(images, asked.context, asked.wanted))
+    return Drawn(images, *editor.check.graded(images, asked.context, asked.wanted, exempt))
 
 
 def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Drawn]:
@@ -84,15 +84,15 @@ def draw(editor: Editor, asked: Asked, plain: bool = False) -> tuple[Tensor, Dra
     def change_of(rows: Tensor | slice, labels: Tensor) -> Tensor:
         return editor.edit(unit[rows], [tap[rows] for tap in taps], labels, own[rows]) - unit[rows]
 
-    drawn = finished(editor, asked, change_of(slice(None), labels) * values.span(unit))
+    already = asked.wanted.gather(1, predicted[:, None])[:, 0]
+    drawn = finished(editor, asked, change_of(slice(None), labels) * values.span(unit), exempt=already)
     if plain:
         return before, drawn
-    already = asked.wanted.gather(1, predicted[:, None])[:, 0]
     unchanged = already & (asked.weights.amax(1) == 1)
     drawn = Drawn(
         torch.where(per_image(unchanged, unit), asked.inputs, drawn.counterfactuals),
         torch.where(unchanged[:, None], before, drawn.scores),
-        drawn.grades.masked_fill(unchanged | (already & drawn.grades.bool()), FIRM),
+        drawn.grades.masked_fill(unchanged, FIRM),
     )
 
     def edited(rows: Tensor, labels: Tensor) -> Tensor:

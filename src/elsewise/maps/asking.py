@@ -87,7 +87,9 @@ class Sitting:
         device, layout = asked.inputs.device, self.images.layout
         maps = layout.to_standard(answer.maps).to(asked.inputs, copy=True)
         maps[already] = 0
-        drawn = finished(self.editor, asked, maps)
+        # Only a find can change its status, and it has passed this check unless the mask or the explainer is new.
+        passed = further is None and answer.explainer is self.explainer
+        drawn = finished(self.editor, asked, maps, exempt=~found.to(device) | passed)
         # A part of noise is noise, and a search among the parts of a miss could only find some.
         if len(searched := found.nonzero()[:, 0].to(device)):
             for rows_held, part in decisive_parts(self.editor, asked[searched], maps[searched]):

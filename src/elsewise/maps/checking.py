@@ -20,6 +20,7 @@ from elsewise.files.cohorts import Cohort
 from elsewise.files.further import own_context, read_context
 from elsewise.files.images import PictureFormat, open_images
 from elsewise.files.partners import partner_rows
+from elsewise.files.spool import spooled
 from elsewise.maps.explainer import CounterfactualMaps, Size
 from elsewise.maps.targets import one_hot
 from elsewise.metrics.fragility import NO_HARMLESS_CHANGE, Check, can_tell_noise, statuses
@@ -80,8 +81,8 @@ def check(
         else:
             opened = partial(open_images, classifier=as_classifier(net), asked=PictureFormat.of(size, None))
             remembered = ()
-        images, others = opened(inputs), opened(counterfactuals)
-        real = images if reference is None else opened(reference)
+        images, others = spooled(opened(inputs)), spooled(opened(counterfactuals))
+        real = images if reference is None else spooled(opened(reference))
         _check_alike(images, others, "counterfactuals")
         _check_alike(images, real, "reference images")
         matched = partner_rows(images, others, (inputs, counterfactuals), "counterfactuals")
@@ -178,8 +179,8 @@ def _verdicts(
         own = before.argmax(1)
         goal = after.scatter(1, own[:, None], -torch.inf).argmax(1) if asked is None else asked[rows]
         wanted = one_hot(goal, classes).bool().to(network.device)
-        grades = checker.graded(edited.to(network.device), context[rows], wanted)[1]
-        status += statuses(grades, own == goal)
+        logits, already = after.to(network.device), (own == goal).to(network.device)
+        status += statuses(checker.grades(edited.to(network.device), context[rows], wanted, logits, already), already)
         parts.append(torch.stack([goal, own, after.argmax(1)]))
     goals, before, after = torch.cat(parts, 1)
     names = [images.name(row) for row in range(len(images))]

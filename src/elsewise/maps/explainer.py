@@ -20,7 +20,7 @@ from elsewise.files.cohorts import Cohort
 from elsewise.files.further import read_context
 from elsewise.files.images import FileImages, PictureFormat, open_images
 from elsewise.files.masks import Masks
-from elsewise.files.spool import Spool
+from elsewise.files.spool import spooled
 from elsewise.maps import fitting
 from elsewise.maps.answer import MapAnswer
 from elsewise.maps.asking import Sitting
@@ -223,7 +223,7 @@ class CounterfactualMaps:
     def opened(self, images: Any, size: Size | None = None) -> Images:
         """Return images read as those of the fit were, once each has proved sound."""
         source = self.fitted.opened(images, self.classifier, size, "These maps")
-        source = source if source.quick_to_read else Spool(source)
+        source = spooled(source)
         values, (lows, highs) = self.fitted.values, source.extremes()
         values.check_scale(lows, highs)
         warn_of_strays(source, np.arange(len(source)), highs - lows, max(values.high) - min(values.low), "the fit")

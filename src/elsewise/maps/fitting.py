@@ -12,7 +12,7 @@ import torch
 from elsewise.core.progress import Progress
 from elsewise.files.fits import blank_context, loader_sample
 from elsewise.files.images import FileImages
-from elsewise.files.spool import Spool
+from elsewise.files.spool import spooled
 from elsewise.maps.batches import batch_size
 from elsewise.maps.budget import Budget
 from elsewise.maps.checkpoints import Checkpoints
@@ -48,7 +48,7 @@ def fit(
     wanted = None if order.targets is None else sorted({classes.find(target) for target in order.targets})
     picture_format = images.format if isinstance(images, FileImages) else None
     loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None
-    images = images if images.quick_to_read else Spool(images)
+    images = spooled(images)
     rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
     checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted), order.team)
 

@@ -59,13 +59,20 @@ class Check:
         worst = max(1 if len(self.changes) < 4 else 2, round(len(self.changes) / 3))
         return leads.topk(worst, 0, largest=False).values.mean(0)
 
-    def graded(self, images: Tensor, context: Context, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the scores of final images, in their own values, and for each MISSED, FRAGILE or FIRM."""
+    def graded(
+        self, images: Tensor, context: Context, wanted: Tensor, exempt: Tensor | bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Return the scores of final images, in their own values, and their `grades`."""
         scores = self.network.scores(images.float(), context, self.pace)
-        grades = (lead(self.network.reading.logits(scores), wanted) > CLEAR_LEAD).long()
-        rows = grades.nonzero()[:, 0]
-        grades[rows] += self.firmness(self.values.to_unit(images[rows].float()), context[rows], wanted[rows]) > 0
-        return scores, grades
+        return scores, self.grades(images, context, wanted, self.network.reading.logits(scores), exempt)
+
+    def grades(self, images: Tensor, context: Context, wanted: Tensor, logits: Tensor, exempt: Tensor | bool) -> Tensor:
+        """Return MISSED, FRAGILE or FIRM for each. `exempt` rows are spared the changes, which are most of the cost."""
+        reached = lead(logits, wanted) > CLEAR_LEAD
+        grades, rows = FIRM * reached.long(), (reached ^ (reached & exempt)).nonzero()[:, 0]
+        firm = self.firmness(self.values.to_unit(images[rows].float()), context[rows], wanted[rows]) > 0
+        grades[rows[~firm]] = FRAGILE
+        return grades
 
 
 def statuses(grades: Tensor, already: Tensor) -> list[Status]:

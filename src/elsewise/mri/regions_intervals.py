@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit  # Student's quantile. scipy.stats takes most of a second to import.
 
 LEVEL = 0.95
 FEWEST_REFITS, FEWEST_SUBJECTS = 5, 3
@@ -20,7 +20,7 @@ class Estimate:
 
     def margin(self, looks: int = 1) -> np.ndarray:
         """Return half the width of intervals of which `looks` hold at once, by Bonferroni's bound."""
-        return self.error * stats.t.ppf(1 - (1 - LEVEL) / (2 * looks), self.freedom)
+        return self.error * stdtrit(self.freedom, 1 - (1 - LEVEL) / (2 * looks))
 
 
 def estimate(values: np.ndarray, refitted: np.ndarray, subjects: list[str], held_out: bool) -> Estimate:

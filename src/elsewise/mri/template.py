@@ -40,12 +40,21 @@ def standard_grid(spacing: float) -> Grid:
     return box(CENTRE, EXTENT, spacing)
 
 
+def shipped(*kinds: str) -> list[Scan]:
+    """Return the template's `t1` image, or its shares of `grey` or `white` matter, at 1 mm."""
+    sets = required("nilearn.datasets")
+    loaders = {
+        "t1": sets.load_mni152_template,
+        "grey": sets.load_mni152_gm_template,
+        "white": sets.load_mni152_wm_template,
+    }
+    images = (loaders[kind](resolution=1) for kind in kinds)
+    return [Scan(image.get_fdata(dtype=np.float32), image.affine) for image in images]
+
+
 @cache
 def template() -> Template:
-    shipped = required("nilearn.datasets")
-    loaders = shipped.load_mni152_template, shipped.load_mni152_gm_template, shipped.load_mni152_wm_template
-    images = (load(resolution=1) for load in loaders)
-    t1, grey, white = (Scan(image.get_fdata(dtype=np.float32), image.affine) for image in images)
+    t1, grey, white = shipped("t1", "grey", "white")
     grid = standard_grid(COARSE)
     brain = resampled(Scan((t1.values > 0).astype(np.float32), t1.affine), grid).values > 0.5
     # The surface lies half a voxel beyond the outermost voxels' centres.

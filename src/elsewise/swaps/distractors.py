@@ -16,6 +16,7 @@ from elsewise.core.errors import InputError, dimensions, explained
 from elsewise.files.further import own_context
 from elsewise.files.grids import Grid
 from elsewise.files.images import REORIENT
+from elsewise.files.spool import spooled
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
 from elsewise.swaps.halves import Halves
@@ -112,6 +113,8 @@ def read_distractors(
             )
         return lambda row: offer(given[row])
     whole = offer(given)
+    if whole.source.dtype == torch.float32:  # Many images ask for the same files. A spool holds no more digits.
+        whole = replace(whole, source=spooled(whole.source))
     if choose is not None or (isinstance(given, str | os.PathLike) and Path(given).expanduser().is_dir()):
         return Pool(whole, choose or CHOSEN)
     if 1 in (len(images), len(whole.rows)):
@@ -124,9 +127,9 @@ def read_distractors(
     return lambda row: Offer(whole.source, [row], whole.context)
 
 
-def commonest_class(logits: Sequence[Tensor], predicted: int) -> int:
+def commonest_class(classes: Sequence[int], predicted: int) -> int:
     """Return the class of most distractors, passing over the image's own unless all have it."""
-    called = Counter(int(each.argmax()) for each in logits)
+    called = Counter(classes)
     return max(called, key=lambda each: (each != predicted, called[each]))
 
 

@@ -19,10 +19,10 @@ def draw_portrait(template: Tensor, size: tuple[int, ...], sitters: Sequence[tup
     finer = 2 if math.prod(size) <= MOST_DOUBLED_VOXELS else 1
     portrait = resize(template, [finer * cells for cells in size]).contiguous()
     seen = torch.full_like(portrait, 0.5)
+    backs = [inverse(pose.field) for _, pose, _ in sitters]
     for done in range(ROUNDS):
         missed = torch.zeros_like(portrait)
-        for scans, pose, spots in sitters:
-            back = inverse(pose.field)
+        for (scans, pose, spots), back in zip(sitters, backs):
             sound = (1 - sampled(spots, back, size)).expand_as(scans)
             even = pose.evened(scans) / resize(sampled(pose.gain, back), size).clamp(min=0.2)
             with torch.enable_grad():
