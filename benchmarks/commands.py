@@ -7,14 +7,22 @@ import sys
 import time
 
 
-def run(*arguments):
-    """Return a command's summary, its seconds, and its peak memory in MB."""
+def python(*arguments, clock="wall"):
+    """Return what a Python process prints, its seconds by the `wall` or the `cpu` clock, and its peak memory in MB.
+
+    On Linux a child's peak memory starts at its parent's, so call this from a small process.
+    """
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "elsewise", *map(str, arguments), "--json"], stdout=subprocess.PIPE
-    )
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE)
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"elsewise {arguments[0]} failed")
-    return json.loads(output), time.perf_counter() - started, usage.ru_maxrss / 1024
+        sys.exit(f"python {' '.join(map(str, arguments))} failed")
+    seconds = usage.ru_utime + usage.ru_stime if clock == "cpu" else time.perf_counter() - started
+    return output, seconds, usage.ru_maxrss / 1024
+
+
+def run(*arguments, clock="wall"):
+    """Return a command's summary, its seconds, and its peak memory in MB."""
+    output, seconds, memory = python("-m", "elsewise", *arguments, "--json", clock=clock)
+    return json.loads(output), seconds, memory
