@@ -119,18 +119,29 @@ def planted(study):
 def noisy_captions(study):
     """All ten classes at each level of noise, beside what the network does when picture and caption disagree."""
     for noise in NOISES:
-        net, tables = study.net(noise), []
+        net, tables, relative = study.net(noise), [], []
+        tcav = ew.TCAV(net, method=study.given.method)
         for number in range(10):
             seed = 1000 * study.given.seed + number
-            concepts, *sets = captions.concept_sets(study.digits, study.labels, number, EXAMPLES, OTHERS, seed)
+            concepts, random, inputs = captions.concept_sets(study.digits, study.labels, number, EXAMPLES, OTHERS, seed)
             del concepts["lines"]
-            tables.append(
-                table_of(ew.TCAV(net, method=study.given.method), concepts, sets[0], sets[1][:INPUTS], number)
-            )
+            if study.given.shuffled:
+                shuffle_other_cue(concepts, seed)
+            tables.append(table_of(tcav, concepts, random, inputs[:INPUTS], number))
+            relative.append(tcav.compared().explain(inputs[:INPUTS], number, progress=False).table)
         rows = pd.concat(tables).eval("significant_score = score * significant")
-        means = rows.groupby("concept")[["score", "score_low", "significant_score", "effect"]].mean()
+        means = rows.groupby("concept")[["score", "significant", "significant_score", "effect"]].mean()
+        means["relative_score"] = pd.concat(relative).groupby("concept").score.mean()
         means["decides"] = pd.Series(captions.what_decides(net, study.digits, study.labels))
         show(f"noise {noise}", {" ".join(key): value for key, value in means.stack().items()})
+
+
+def shuffle_other_cue(concepts, seed):
+    """Shuffle the pixels of the cue that a concept is not about, as the paper does for its captions."""
+    random = torch.Generator().manual_seed(seed)
+    for part in (concepts["caption"][:, 0, : captions.SIDE], concepts["picture"][:, 0, captions.SIDE :]):
+        order = torch.rand(part.flatten(1).shape, generator=random).argsort(1)
+        part.copy_(part.flatten(1).gather(1, order).view_as(part))
 
 
 def intervals(study):
@@ -151,6 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--settings", nargs="+", choices=MEANINGLESS)
     parser.add_argument("--method", default="means")
+    parser.add_argument("--shuffled", action="store_true", help="For `captions`: the other cue's pixels are shuffled.")
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()

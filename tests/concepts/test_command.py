@@ -94,4 +94,11 @@ def test_in_the_demo_concepts_follow_what_each_network_uses(cli, tmp_path):
         table = pd.DataFrame(network["table"])
         effects = table.groupby("concept").effect.mean()
         assert table[table.concept == used].significant.all() and effects.drop(used).abs().max() < effects[used] / 2
+        assert network["relative"][used] > 0.9
         assert (tmp_path / "demo" / network["folder"] / "report.html").exists()
+
+
+def test_a_comparison_is_not_worded_as_a_verdict_against_the_class(tcav, sets, tmp_path):
+    ew.report(tcav.compared().explain(sets.inputs, "top"), tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "speaks less for</span> class top than top" in page and "speaks against" not in page

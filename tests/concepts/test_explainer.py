@@ -106,7 +106,7 @@ def test_a_network_trained_on_since_the_fit_is_refused(net, sets):
 def test_duplicates_are_found_by_content(net, sets, tmp_path):
     for name, image in (("own", sets.inputs[0]), ("copied", sets.random[5])):
         Image.fromarray((image[0] * 255).round().byte().numpy()).save(tmp_path / f"{name}.png")
-    with pytest.raises(ew.InputError, match=r"same images.*'a' and in 'random'.*1 of them.*copied.png and 05"):
+    with pytest.raises(ew.InputError, match=r"same images.*'a' and in 'random'.*1 of them.*copied.png.* and 05"):
         ew.TCAV(net).fit({"a": tmp_path}, sets.random.double().numpy())
     with pytest.warns(UserWarning, match="'top' holds 40 duplicates"):
         tcav = ew.TCAV(net).fit({"top": sets.concepts["top"].repeat(3, 1, 1, 1)}, sets.random)
@@ -208,3 +208,19 @@ def test_scans_keep_to_one_grid_and_one_image_of_each_subject(tmp_path):
     for wrong in (lambda: tcav.explain(turned, 2), lambda: tcav.fit({"turned": turned}, random)):
         with pytest.raises(ew.InputError, match="not on the grid"):
             wrong()
+
+
+def test_a_concept_of_even_grey_is_not_taken_for_another_scale(net, sets):
+    grey = 0.5 + sets.concepts["top"] / 1000
+    assert ew.TCAV(net).fit({"grey": grey}, sets.random).concepts == ["grey"]
+
+
+def test_normalised_arrays_beside_picture_files_are_named(net, sets, tmp_path):
+    for place, image in enumerate(sets.concepts["top"]):
+        Image.fromarray((255 * image[0].clamp(0, 1)).byte().numpy()).save(tmp_path / f"{place}.png")
+    with pytest.warns(UserWarning, match="values of 'random' run from -"):
+        ew.TCAV(net).fit({"top": tmp_path}, 4 * sets.random - 2)
+    with pytest.warns(UserWarning, match="values of the inputs run from -"):
+        ew.TCAV(net).fit({"top": tmp_path}, sets.random).explain(4 * sets.inputs - 2, 0)
+    with pytest.warns(UserWarning, match="values of the fit run from -"):
+        ew.TCAV(net).fit({"top": 4 * sets.inputs - 2}, 4 * sets.random - 2).explain(tmp_path, 0)

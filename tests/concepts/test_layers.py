@@ -1,4 +1,5 @@
 import gc
+import itertools
 
 import pytest
 import torch
@@ -153,3 +154,24 @@ def test_ten_times_the_inputs_leave_no_more_activations_in_memory(untrained, set
     finally:
         gc.unfreeze()
     assert len(held) > 20 and held[-1] - held[2] < 4096
+
+
+def test_small_networks_are_read_at_each_of_their_few_layers(untrained, sets):
+    def layers(factory):
+        return ew.TCAV(untrained(factory)).fit(sets.concepts, sets.random).layers
+
+    def dense(*widths):
+        return [layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(True))][:-1]
+
+    def stages():
+        return nn.Conv2d(1, 2, 3, padding=1), nn.ReLU(), nn.Conv2d(2, 2, 3, 2, 1), nn.ReLU(), nn.Flatten()
+
+    assert layers(lambda: nn.Sequential(nn.Flatten(), *dense(256, 8, 8, 3, 3))) == ["2", "4", "6"]
+    assert layers(lambda: nn.Sequential(*stages(), *dense(128, 3))) == ["1", "3"]
+    assert layers(lambda: nn.Sequential(*stages(), *dense(128, 8, 3))) == ["1", "3", "6"]
+
+
+@pytest.mark.parametrize("layers", [4, [4], [], nn.ReLU()])
+def test_layers_are_given_by_name(net, layers):
+    with pytest.raises(ew.InputError, match="named_modules"):
+        ew.TCAV(net, layers)

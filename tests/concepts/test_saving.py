@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 import elsewise as ew
 import zoo
@@ -62,3 +63,13 @@ def test_concepts_stored_in_format_1_still_give_their_answers():
     torch.testing.assert_close(answer.sensitivities, expected["sensitivities"], atol=1e-4, rtol=1e-3)
     for column in ("effect", "p_value"):  # So few images that every deal is made, and no generator matters.
         torch.testing.assert_close(torch.tensor(answer.table[column].tolist()), expected[column], atol=1e-3, rtol=1e-3)
+
+
+def test_a_layers_name_that_has_passed_to_another_module_is_refused(untrained, sets, tmp_path):
+    net = untrained(lambda: nn.Sequential(nn.Conv2d(1, 2, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(98, 3)))
+    tcav = ew.TCAV(net, "1").fit(sets.concepts, sets.random)
+    tcav.save(tmp_path / "saved")
+    net.insert(0, nn.Dropout())  # The weights and scores stay the same.
+    for use in (lambda: ew.load(tmp_path / "saved", net), lambda: tcav.explain(sets.inputs, 0)):
+        with pytest.raises(ew.InputError, match="layer '1', which is another one now"):
+            use()

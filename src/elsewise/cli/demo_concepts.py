@@ -27,17 +27,27 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
         print(f"Training a small classifier with {noise:.0%} of its captions drawn at random.", file=sys.stderr)
         steps = min(STEPS, 50 + int(1000 * minutes))
         net = captions.train(digits[:TRAINING_IMAGES], labels[:TRAINING_IMAGES], noise, steps, seed)
-        answer = TCAV(net).fit(concepts, random, seed=seed).explain(inputs[:INPUTS], TARGET)
+        tcav = TCAV(net).fit(concepts, random, seed=seed)
+        answer = tcav.explain(inputs[:INPUTS], TARGET)
+        both = tcav.compared("picture", "caption").explain(inputs[:INPUTS], TARGET).table
+        relative = both.groupby("concept").score.mean().to_dict()
         (own := folder / f"noise-{100 * noise:.0f}").mkdir()
         follows, table = captions.what_decides(net, *unseen), write_results(answer, own)["table"]
-        networks.append({"noise": noise, "folder": own.name, "follows": follows, "table": table})
+        networks.append({"noise": noise, "folder": own.name, "follows": follows, "relative": relative, "table": table})
         tables.append(answer.table)
-        means = answer.table.groupby("concept", sort=False)[["score", "effect"]].mean()
+        means = answer.table.groupby("concept", sort=False)[["score", "effect", "significant"]].mean()
         lines += [
             f"{noise:.0%} of captions at random: it follows the picture {follows['picture']:.0%} of the time, and "
             f"the caption {follows['caption']:.0%}.",
-            *(f"  {row.Index}: score {row.score:.2f}, effect {row.effect:+.2f}" for row in means.itertuples()),
+            *(
+                f"  {row.Index}: effect {row.effect:+.2f}, {'' if row.significant else 'not '}significant; "
+                f"score {row.score:.2f}"
+                for row in means.itertuples()
+            ),
+            f"  against each other, the picture scores {relative['picture']:.2f} and the caption "
+            f"{relative['caption']:.2f}",
         ]
+    lines.append("A score against random images counts any rise, however small. Rank concepts by their effect.")
     summary = {"kind": "concepts demo", "target": TARGET, "alpha": answer.alpha, "networks": networks}
     examples = {
         name: [data_uri(picture(image)) for image in images[:5]]

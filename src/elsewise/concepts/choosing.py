@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from elsewise.concepts.layers import Layer, Pooling, batch_axis
@@ -64,7 +64,10 @@ def choose_layers(
         places = [_named(name, [*vectors, *grids]) for name in dict.fromkeys(names)]
     else:
         found = [(tap.module, tap.call) for tap in _found(network, probe, list(grids.values()))]
-        places = (found or _hidden(vectors, probe.shapes, network.reading.outputs))[-MOST_FOUND:]
+        places = (found or _hidden(network, vectors, probe.shapes))[-MOST_FOUND:]
+        if 0 < len(found) < MOST_FOUND and not any(tap.arrangement.startswith("tokens") for tap in grids.values()):
+            head = vectors[vectors.index(next(reversed(grids))) + 1 :]
+            places += _hidden(network, head, probe.shapes, dense_only=True)[-1:]
     if not places:
         raise InputError(
             "There is no inner layer to look for concepts in. Name one with layers= (--layers), and give the network "
@@ -97,7 +100,10 @@ def _found(network: Network, probe: _Probe, taps: list[Tap]) -> Sequence[Tap]:
     gated = {tap.grid for tap in gates}
     net, taps = network.classifier.net, [tap for tap in taps if tap in gates or tap.grid not in gated]
     spread = spread_taps(net, taps, network.anatomy.shape[1:])
-    if len(spread) < 2 or spread[0].grid != spread[-1].grid:
+    if len(spread) == 1:  # A shallow network has so few layers that the one at full resolution is wanted too.
+        finer = [tap for tap in taps[: taps.index(spread[0])] if math.prod(tap.grid) >= 2 * math.prod(spread[0].grid)]
+        return [*finer[-1:], *spread]
+    if not spread or spread[0].grid != spread[-1].grid:
         return spread
     blocks = blocks_among([tap for tap in taps if tap.grid == spread[0].grid], dict(net.named_modules()))
     if len(blocks) > 3 and not probe.grid_counts(blocks[-1]):
@@ -114,10 +120,19 @@ def _named(name: str, places: list[Place]) -> Place:
     )
 
 
-def _hidden(places: list[Place], shapes: Shapes, outputs: int) -> list[Place]:
-    """Return the last output of each width, for a network with no grids."""
-    by_width = {math.prod(shapes[place][1:]): place for place in places}
-    return sorted((place for width, place in by_width.items() if width != outputs), key=places.index)
+def _hidden(network: Network, places: list[Place], shapes: Shapes, dense_only: bool = False) -> list[Place]:
+    """Return the last output of each width after each dense layer, short of the scores.
+
+    What comes before the first dense layer is left out if it is only the pixels and there are others, or on request.
+    """
+    modules, dense, last = dict(network.classifier.net.named_modules()), 0, {}
+    for place in places:
+        dense += isinstance(modules[place[0]], nn.Linear)
+        last[dense, math.prod(shapes[place][1:])] = place
+    last.pop((dense, network.reading.outputs), None)
+    if len(last) > 1:
+        last.pop((0, math.prod(network.anatomy.shape)), None)
+    return sorted((place for (after, _), place in last.items() if after or not dense_only), key=places.index)
 
 
 def _cells(tap: Tap, pooling: Pooling) -> tuple[int, ...]:

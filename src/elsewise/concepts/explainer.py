@@ -16,14 +16,14 @@ from elsewise.concepts import asking, fitting
 from elsewise.concepts.answer import ConceptAnswer
 from elsewise.concepts.fitted import Fitted, load_fitted, one_of, save_fitted
 from elsewise.concepts.layers import POOLINGS, Pooling
-from elsewise.concepts.sets import check_scale, open_sets
+from elsewise.concepts.sets import beside_pictures, check_scale, is_pictures, open_sets
 from elsewise.concepts.targets import Targets
 from elsewise.concepts.vectors import METHODS, Method
 from elsewise.core.errors import InputError, listing
 from elsewise.core.progress import Progress
 from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat
-from elsewise.files.spool import Spool
+from elsewise.files.spool import spooled
 from elsewise.nets.classifier import Classifier, as_classifier
 from elsewise.nets.freezing import private_state, uncompiled
 from elsewise.nets.network import Network, running
@@ -57,7 +57,7 @@ class TCAV:
             if given not in choices:
                 raise InputError(f"The {name} cannot be {given!r}. Choose from {listing(choices)}.")
         self.classifier, self.method, self.pooling = as_classifier(net), method, pooling
-        self._layers = self.classifier.layers if layers is None else [layers] if isinstance(layers, str) else layers
+        self._layers = self.classifier.layers if layers is None else _layer_names(layers)
         self._wanted_device = device
         self._device: torch.device | None = None
         self._fitted: Fitted | None = None
@@ -135,16 +135,22 @@ class TCAV:
         assert device is not None
         with private_state(), uncompiled():
             source = fitted.opened(images, self.classifier, size, "These concepts")
-            source = source if source.quick_to_read else Spool(source)
+            from_pictures = is_pictures(source)
+            source = spooled(source)
             further = read_context(context, source, fitted.blank_context.columns)
             fitted.anatomy.check_context(further)
             lows, highs = source.extremes()
-            check_scale(float(lows.min()), float(highs.max()), fitted.values.low[0], fitted.values.high[0], "the fit")
+            own, usual = (float(lows.min()), float(highs.max())), (fitted.values.low[0], fitted.values.high[0])
+            check_scale(*own, *usual, "the fit")
             targets = Targets.of(target, source, fitted.anatomy.classes)
             with running(self.classifier, device):
                 network = Network(self.classifier, fitted.anatomy, device)
                 fitted.check_classifier(network, "This TCAV")  # The network may have been trained on since.
                 answer = asking.answer(fitted, network, source, further, targets, float(alpha), Progress(progress))
+        if fitted.pictures:
+            answer.notes.extend(beside_pictures(*own, "the inputs"))
+        elif from_pictures:
+            answer.notes.extend(beside_pictures(*usual, "the fit"))
         _warn(note for note in answer.notes if note not in fitted.notes)
         return answer
 
@@ -174,9 +180,17 @@ def load(folder: PathLike, net: nn.Module | Classifier, *, device: str | torch.d
         modules = [layer.module for layer in fitted.layers]
         tcav = TCAV(net, modules, method=fitted.method, pooling=fitted.pooling, device=device)
         tcav._fitted, tcav._device = fitted.adopted(tcav.classifier, device, str(folder))
-    if missing := set(modules).difference(name for name, _ in tcav.classifier.net.named_modules()):
-        raise InputError(f"{folder} was fitted at the layer {min(missing)!r}, and none is called so now. Fit again.")
     return tcav
+
+
+def _layer_names(layers: Any) -> list[str]:
+    names = list(layers) if isinstance(layers, Iterable) and not isinstance(layers, str) else [layers]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(
+            "layers= takes the names of modules as net.named_modules() gives them, such as ['layer4'] or ['0']. "
+            "Leave it out to have them chosen."
+        )
+    return names
 
 
 def check_alpha(alpha: float) -> None:

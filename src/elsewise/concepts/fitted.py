@@ -11,11 +11,16 @@ import torch
 from torch import Tensor
 
 from elsewise.concepts.layers import Layer, Pooling
+from elsewise.concepts.passes import Pass
 from elsewise.concepts.sets import FEWEST_IMAGES
 from elsewise.concepts.thumbnails import Row
 from elsewise.concepts.vectors import Method, Separator, balanced_accuracy, held_out_likeness
 from elsewise.core.errors import InputError, listing
 from elsewise.files.fits import Fit, Storage
+from elsewise.nets.context import Context
+from elsewise.nets.fingerprint import alike, pattern_for, precision_of, some_values
+from elsewise.nets.network import Network
+from elsewise.nets.values import Values
 
 STORAGE = Storage("concepts", 1, "features.safetensors")
 
@@ -60,6 +65,7 @@ class Fitted(Fit):
     features: tuple[Tensor, ...]  # For each layer, shaped (images, width), less their centre.
     centres: tuple[Tensor, ...]
     digests: Tensor
+    layer_marks: Sequence[list[float]]  # What each layer makes of the test pattern.
     notes: tuple[str, ...]
     # For each concept, some of the fit's images by a title, ranked at its clearest layer. They are never stored.
     galleries: dict[str, dict[str, Row]] = field(default_factory=dict)
@@ -76,10 +82,26 @@ class Fitted(Fit):
         held_out = held_out_likeness(separator, own, self.seed)
         return Vector(step, own[concept.examples :].mean(0), held_out, balanced_accuracy(held_out, labels))
 
+    def check_classifier(self, network: Network, what: str) -> None:
+        """Its layers must be the same too. In a Sequential, one module more or less gives their names to others."""
+        super().check_classifier(network, what)
+        modules = dict(network.classifier.net.named_modules())
+        if missing := [layer.module for layer in self.layers if layer.module not in modules]:
+            raise InputError(f"{what} was fitted at the layer {missing[0]!r}, and none is called so now. Fit again.")
+        marks = layer_marks(network, self.layers, self.values, self.blank_context)
+        for layer, now, stored in zip(self.layers, marks, self.layer_marks):
+            if not alike(now, stored, 20 * precision_of(network)):
+                raise InputError(f"{what} was fitted at the layer {layer.name!r}, which is another one now. Fit again.")
+
     def compared(self, names: Sequence[str]) -> Self:
         known = {concept.name: concept.rows[: concept.examples] for concept in self.concepts}
         chosen = {name: known[one_of(name, list(known), "concept")] for name in names or known}
         return replace(self, concepts=among_themselves(chosen), galleries={})
+
+
+def layer_marks(network: Network, layers: Sequence[Layer], values: Values, blank: Context) -> list[list[float]]:
+    seen = Pass(network, layers, pattern_for(network, values), blank, traced=False)
+    return [some_values(features) for features in seen.features]
 
 
 def clearest_layer(vectors: Sequence[Vector]) -> int:
@@ -114,6 +136,7 @@ def save_fitted(fitted: Fitted, folder: Path, overwrite: bool) -> None:
         "concepts": [
             {"name": each.name, "against": each.against, "examples": each.examples} for each in fitted.concepts
         ],
+        "layer_marks": fitted.layer_marks,
         "notes": fitted.notes,
     }
     rows = [torch.from_numpy(concept.rows) for concept in fitted.concepts]
@@ -133,6 +156,7 @@ def load_fitted(folder: Path) -> Fitted:
             features=tuple(tensors[f"features/{place}"] for place in range(len(layers))),
             centres=tuple(tensors[f"centres/{place}"] for place in range(len(layers))),
             digests=tensors["digests"],
+            layer_marks=manifest.get("layer_marks", ()),
             notes=tuple(manifest["notes"]),
             **shared,
         )

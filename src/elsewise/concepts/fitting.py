@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elsewise.concepts.choosing import choose_layers
-from elsewise.concepts.fitted import Concept, Fitted, among_themselves, clearest_layer
+from elsewise.concepts.fitted import Concept, Fitted, among_themselves, clearest_layer, layer_marks
 from elsewise.concepts.layers import Layer, Pooling
 from elsewise.concepts.passes import Pass, batch_size
 from elsewise.concepts.sets import RANDOM, ImageSet, check_apart, counter_name, in_folder
@@ -43,6 +43,8 @@ class Plan:
             concepts, random = in_folder(concepts, random)
         if not isinstance(concepts, Mapping) or not concepts or not all(isinstance(n, str) and n for n in concepts):
             raise InputError("No concepts were named. Give a dict such as {'striped': images}, or a folder of folders.")
+        if isinstance(random, Mapping):
+            raise InputError("random= takes one pool of images, from which the random sets are drawn. Join yours.")
         against = {} if against is None else against
         if not isinstance(against, Mapping) or not set(against) <= set(concepts):
             raise InputError(f"against= takes counter-examples by their concept's name: one of {listing(concepts)}.")
@@ -98,6 +100,7 @@ def fit(
         network = Network(classifier, anatomy, network.device)
         layers = choose_layers(network, pair, context, recipe.layers, recipe.pooling)
         mark = replace(fingerprint(network, values, blank), weights=weights)
+        marks = layer_marks(network, layers, values, blank)
         features = _features(network, layers, sets, places, progress)
     centres = tuple(each.mean(0) for each in features)
     for each, centre in zip(features, centres):
@@ -113,6 +116,7 @@ def fit(
         features=features,
         centres=centres,
         digests=torch.tensor(list(places)),
+        layer_marks=marks,
         notes=tuple(note for each in sets.values() for note in each.notes),
         anatomy=anatomy,
         values=values,

@@ -17,8 +17,8 @@ from elsewise.core.storage import INVENTORY
 from elsewise.files.cohorts import Cohort
 from elsewise.files.columns import subject_key
 from elsewise.files.further import read_context
-from elsewise.files.images import PictureFormat, open_images
-from elsewise.files.spool import Spool
+from elsewise.files.images import FileImages, PictureFormat, open_images
+from elsewise.files.spool import spooled
 from elsewise.nets.classifier import Classifier
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
@@ -88,6 +88,9 @@ def open_sets(
                 if sets[name].context.shapes != first.context.shapes:
                     raise InputError(f"Its context is shaped unlike that of {first.name!r}. Give all in one form.")
         usual = PictureFormat(asked.size, images.layout.shape[0] if images.layout.shape[0] in (1, 3) else None)
+    if any(is_pictures(each.source) for each in sets.values()):
+        for name, each in sets.items():
+            each.notes.extend(beside_pictures(each.low, each.high, repr(name)))
     return sets
 
 
@@ -97,18 +100,33 @@ def check_apart(concept: ImageSet, counter: ImageSet) -> None:
     if shared:
         raise InputError(
             f"The same images are in the concept {concept.name!r} and in {counter.name!r}, which it is tested against: "
-            f"{len(shared):,} of them, such as {concept.images.where(shared[0][0])} and "
-            f"{counter.images.where(shared[0][1])}. Remove these duplicates from one of the two sets."
+            f"{len(shared):,} of them, such as the image {concept.images.where(shared[0][0])} of the one and "
+            f"{counter.images.where(shared[0][1])} of the other. Remove these duplicates from one of the two sets."
         )
 
 
 def check_scale(low: float, high: float, usual_low: float, usual_high: float, whose: str) -> None:
-    """Refuse 0 to 255 beside 0 to 1. A concept may well be dark or bright, so nothing less is refused."""
-    spans = high - low, usual_high - usual_low
-    if 0 < MOST_SCALE_RATIO * min(spans) < max(spans):
+    """Refuse 0 to 255 beside 0 to 1. A concept may well be dark, bright or even, so nothing less is refused."""
+    sizes = max(high, -low), max(usual_high, -usual_low)
+    if 0 < MOST_SCALE_RATIO * min(sizes) < max(sizes):
         raise InputError(
             f"These images hold values from {low:.4g} to {high:.4g}, but those of {whose} from {usual_low:.4g} to "
             f"{usual_high:.4g}. Bring them to one scale: pictures are read as [0, 1], and arrays as they are."
+        )
+
+
+def is_pictures(images: Images) -> bool:
+    """Say whether they are files that we ourselves read, as [0, 1]."""
+    return isinstance(images, FileImages) and images.format is not None
+
+
+def beside_pictures(low: float, high: float, whose: str) -> Iterator[str]:
+    """Warn of normalised arrays beside picture files, whose difference would be taken for a concept."""
+    if low < -0.25 or high > 1.5:
+        yield (
+            f"Picture files are read as [0, 1], but the values of {whose} run from {low:.3g} to {high:.3g}. If they "
+            "are normalised, the answer is wrong: give all images as [0, 1], and normalise with preprocess= "
+            "(--mean and --std)."
         )
 
 
@@ -120,7 +138,7 @@ def digests(batch: Tensor, context: Context) -> list[int]:
 
 
 def _distinct(name: str, source: Images, context: Context, seed: int) -> ImageSet:
-    images, notes = source if source.quick_to_read else Spool(source), []
+    images, notes = spooled(source), []
     drawn = np.sort(np.random.default_rng(seed).permutation(len(images))[:MOST_IMAGES])
     first_rows: dict[int, int] = {}
     low, high = np.inf, -np.inf

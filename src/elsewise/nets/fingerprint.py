@@ -45,7 +45,7 @@ def weights_digest(net: nn.Module) -> str:
 
 def fingerprint(network: Network, values: Values, blank: Context) -> Fingerprint:
     """`blank` is one row of context that holds nobody's data."""
-    pattern = values.from_unit(torch.from_numpy(wavy_pattern(network.anatomy.shape))[None])
+    pattern = pattern_for(network, values)
     prepared = network.runner.prepared(pattern)
     logits = network.reading.logits(network.scores(pattern, blank))
     return Fingerprint(weights_digest(network.classifier.net), some_values(prepared), some_values(logits))
@@ -63,11 +63,20 @@ def check_fingerprint(stored: Fingerprint, network: Network, values: Values, bla
         raise InputError(f"{what} was fitted with the outputs read as {reading}. Give the same label and threshold.")
     with explained(f"{what} does not suit this classifier", cure):
         now = fingerprint(network, values, blank)
-    precision = max(1e-4, 4 * torch.finfo(network.runner.dtype).eps)
+    precision = precision_of(network)
     if not alike(now.preprocessed, stored.preprocessed, precision):
         raise InputError(f"{what} was fitted with other preprocessing. Give the same mean, deviation and preprocess=.")
     if not alike(now.scores, stored.scores, 20 * precision):
         raise InputError(f"{what} was fitted to a classifier with the same weights but other scores. {cure}")
+
+
+def pattern_for(network: Network, values: Values) -> Tensor:
+    """Return the test pattern as a batch of one image."""
+    return values.from_unit(torch.from_numpy(wavy_pattern(network.anatomy.shape))[None])
+
+
+def precision_of(network: Network) -> float:
+    return max(1e-4, 4 * torch.finfo(network.runner.dtype).eps)
 
 
 def wavy_pattern(shape: tuple[int, ...]) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from elsewise.concepts.answer import ConceptAnswer
 from elsewise.concepts.fitted import clearest_layer
+from elsewise.concepts.sets import RANDOM, counter_name
 from elsewise.concepts.thumbnails import Row
 from elsewise.nets.network import anatomy_summary
 from elsewise.report.folders import csv_bytes
@@ -86,6 +87,11 @@ def _page(answer: ConceptAnswer, summary: dict[str, Any]) -> str:
     return render(
         "concepts.html",
         summary=summary,
+        rivals={
+            each.name: each.against
+            for each in answer.fitted.concepts
+            if each.against not in (RANDOM, counter_name(each.name))
+        },
         by_class={number: by_class[number] for number in listed},
         class_count=len(by_class),
         charts=[[row for row in summary["table"] if row["target"] == number] for number in drawn],
