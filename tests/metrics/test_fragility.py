@@ -117,3 +117,15 @@ def test_the_command_matches_folders_by_name(halves, tmp_path, cli):
     summary = cli("check", net, tmp_path / "in", tmp_path / "out", *real)
     assert [(row["name"], row["status"]) for row in summary["answers"]] == [("a", "fragile"), ("b", "found")]
     assert "0 has no partner" in cli("check", net, tmp_path / "out", tmp_path / "in", *real, bad=True)
+
+
+def test_each_file_is_decoded_once(halves, tmp_path):
+    images, top, bottom, _ = halves
+    for folder, batch in (("in", top), ("out", bottom)):
+        (tmp_path / folder).mkdir()
+        for number, image in enumerate(batch):
+            np.save(tmp_path / folder / f"{number}.npy", image)
+    opened = []
+    net = ew.Classifier(Gullible(), load=lambda path: opened.append(path.name) or np.load(path))
+    assert ew.check(net, tmp_path / "in", tmp_path / "out", 1, reference=images).status == ["found"] * len(top)
+    assert opened.count("7.npy") == 2
