@@ -85,7 +85,7 @@ def test_a_wrong_file_and_a_missing_extra_name_their_cure(published, monkeypatch
     with pytest.raises(InputError, match="Cannot read"):
         shapes.PublishedShapes(path)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"pip install 'elsewise\[shapes\]'"):
+    with pytest.raises(InputError, match=r'pip install "elsewise\[shapes\]"'):
         shapes.PublishedShapes(path)
 
 

@@ -106,8 +106,7 @@ def main(folder, rank):
     net, images = problem()
 
     with joined_team("cpu") as team:
-        rows = torch.arange(5)
-        found["gathered"] = [team.gathered(team.share(rows) ** 2), team.gathered(None if rank else rows)]
+        found["shares"] = team.everyones([row**2 for row in team.share(range(5))])
         found["long"] = team.agreed(torch.full((2**19,), rank + 1.0)).sum()
 
     # One process is slow to read, and its clock is ahead.

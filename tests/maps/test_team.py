@@ -105,7 +105,7 @@ def test_images_that_were_split_beforehand_are_refused_and_a_fit_apart_is_not(pa
 
 def test_shared_work_comes_back_whole_and_in_order(pair):
     for found in pair[:2]:
-        assert [part.tolist() for part in found["gathered"]] == [[0, 1, 4, 9, 16], [0, 1, 2, 3, 4]]
+        assert found["shares"] == [[0, 1, 4], [9, 16]]
         assert found["long"] == 2**19
     for count, size in [(0, 2), (2, 5), (3, 2), (64, 7)]:
         shares = [Team(rank, size).share(list(range(count))) for rank in range(size)]

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from elsewise.core.errors import InputError, listing
+from elsewise.core.seeds import checked_seed
 
 # Each method, and the settings that it takes besides the seed.
 METHODS: dict[str, tuple[str, ...]] = {
@@ -40,8 +41,9 @@ class Settings:
     regions: Any = None
 
     def __post_init__(self) -> None:
-        for name, least in (("seed", 0), ("steps", 2), ("samples", 1)):
-            if (value := getattr(self, name)) is not None or name == "seed":
+        object.__setattr__(self, "seed", checked_seed(self.seed))
+        for name, least in (("steps", 2), ("samples", 1)):
+            if (value := getattr(self, name)) is not None:
                 if not (isinstance(value, Integral) and least <= int(value) < 2**63):
                     raise InputError(f"{name}= is {value!r}. Give a whole number, {least} or above.")
                 object.__setattr__(self, name, int(value))

@@ -13,7 +13,7 @@ from elsewise.datasets.brains import Brains, true_maps_ncc
 from elsewise.maps.explainer import CounterfactualMaps
 from elsewise.nets.classifier import Classifier
 from elsewise.report.regions_command import RegionsRun
-from elsewise.report.results import write_answers, write_paths, write_report
+from elsewise.report.results import write_parts, write_paths, write_report
 from elsewise.report.tally import Tally
 
 SIMULATED = "These scans are simulated, and nothing here is for diagnosis."
@@ -42,13 +42,8 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
     with maps.sitting(new) as sitting:
         regions = RegionsRun(sitting, *write_atlas(brains, folder), str(fitting), afforded(REFITS, 5), None)
         answer = maps.decisive(whole := maps.explain(new, "CN"))
-        tally.add(answer)
-        regions.add(answer)
-        summary: dict[str, Any] = tally.summary() | {"answers": write_answers(answer, folder, several_each=False)}
-        summary |= {
-            "regions": regions.write(folder),
-            "paths": write_paths(sitting, ["AD", "MCI", "CN"], 3, tally, folder),
-        }
+        summary = write_parts([answer], tally, folder, several_each=False, regions=regions)
+        summary["paths"] = write_paths(sitting, ["AD", "MCI", "CN"], 3, tally, folder)
     summary["ncc"] = float(
         true_maps_ncc(whole.maps, *(brains.scans(patients, [s] * len(last), False) for s in (2, 0))).mean()
     )

@@ -13,7 +13,7 @@ from elsewise.datasets import digits
 from elsewise.files.pictures import png_bytes
 from elsewise.maps.evaluation import evaluate
 from elsewise.maps.explainer import CounterfactualMaps
-from elsewise.report.results import write_answers, write_report
+from elsewise.report.results import write_parts, write_report
 from elsewise.report.tally import Tally
 
 FITTING_IMAGES = 5500
@@ -36,8 +36,7 @@ def run(folder: Path, minutes: float, seed: int) -> tuple[dict[str, Any], str]:
     figures = evaluate(maps, unseen, reference=seen, seed=seed)
     examples = unseen.tensors[0][:10]
     answer, tally = maps.decisive(maps.explain(examples, "all")), Tally(maps)
-    tally.add(answer)
-    summary = tally.summary() | {"evaluation": figures, "answers": write_answers(answer, folder, several_each=True)}
+    summary = write_parts([answer], tally, folder, several_each=True) | {"evaluation": figures}
     write_report(summary, tally, folder)
     # All that is needed to try `maps explain` next.
     maps.save(folder / "digits.maps")

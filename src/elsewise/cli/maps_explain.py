@@ -46,7 +46,7 @@ def explain(
     with lasting():
         from elsewise.cli.loading import explainer_for
         from elsewise.core.progress import Progress
-        from elsewise.report.results import write_answers, write_paths, write_report
+        from elsewise.report.results import write_parts, write_paths, write_report
         from elsewise.report.tally import Tally
 
     maps = explainer_for(network, model, using)
@@ -54,7 +54,7 @@ def explain(
     for stop in [*stops, target]:  # An unknown class is named before any image is read.
         if len(maps.questions(stop, 1)) > 1 and path:
             raise InputError("A path cannot lead to every class. Name its classes in order, as in --to CN,MCI,AD.")
-    tally, rows = Tally(maps, decisive), []
+    tally = Tally(maps, decisive)
     sitting_down = maps.sitting(images, context, size=model.sides, within=mask, inverted=outside is not None)
     with sitting_down as sitting, new_folder(out, overwrite) as draft:
         questions = maps.questions(target, len(sitting.images))
@@ -63,17 +63,9 @@ def explain(
             from elsewise.report.regions_command import RegionsRun
 
             regions = RegionsRun(sitting, atlas, atlas_names, fitted_on, refits, context)
-        with Progress().task("Explaining") as show:
-            for answer in sitting.answers(questions):
-                answer = maps.decisive(answer) if decisive else answer
-                tally.add(answer)
-                if regions:
-                    regions.add(answer)
-                rows += write_answers(answer, draft, several_each=len(questions) > len(sitting.images))
-                show(len(rows) / len(questions), "")
-        summary: dict[str, Any] = tally.summary() | {"answers": rows}
-        if regions:
-            summary["regions"] = regions.write(draft)
+        with Progress().following("Explaining", sitting.answers(questions), len(questions)) as answers:
+            parts = map(maps.decisive, answers) if decisive else answers
+            summary = write_parts(parts, tally, draft, len(questions) > len(sitting.images), regions)
         if path:
             summary["paths"] = write_paths(sitting, [*stops, target], path, tally, draft)
         write_report(summary, tally, draft)

@@ -8,7 +8,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +20,7 @@ from elsewise.concepts.targets import Targets
 from elsewise.concepts.vectors import METHODS, Method
 from elsewise.core.errors import InputError, listing
 from elsewise.core.progress import Progress
+from elsewise.core.seeds import checked_seed
 from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat
 from elsewise.files.spool import spooled
@@ -99,9 +99,7 @@ class TCAV:
             size: The side, or the height and width, to which picture files are resized.
             channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
         """
-        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
-            raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
-        plan, seed = fitting.Plan.of(concepts, random, against), int(seed)
+        plan, seed = fitting.Plan.of(concepts, random, against), checked_seed(seed)
         recipe = fitting.Recipe(self._layers, self.method, self.pooling, seed)
         with private_state(seed), uncompiled():
             sets = open_sets(plan.sources, self.classifier, PictureFormat.of(size, channels), context, seed)

@@ -1,6 +1,5 @@
 """Finding a class by its number or its name."""
 
-import difflib
 import operator
 import re
 from collections import defaultdict
@@ -8,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
-from elsewise.core.errors import InputError, listing
+from elsewise.core.errors import InputError, listing, suggestion
 
 
 class Classes:
@@ -50,8 +49,7 @@ class Classes:
         if len(found) > 1:
             raise InputError(f"{wanted!r} names several classes: {self.spelled(found)}. Give its number.")
         if not found:
-            close = difflib.get_close_matches(_plain(str(wanted)), self._loose, 1) if len(self) > 10 else []
-            hint = f" Did you mean {close[0]!r}?" if close and isinstance(wanted, str) else ""
+            hint = suggestion(_plain(wanted), self._loose) if isinstance(wanted, str) and len(self) > 10 else ""
             raise InputError(f"There is no class {wanted!r}.{hint} The classes are {self.spelled(range(len(self)))}.")
         return found[0]
 

@@ -1,5 +1,6 @@
 """The error for input that the user can mend, and the wording that such errors share."""
 
+import difflib
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -42,3 +43,10 @@ def listing(items: Iterable[object], most: int = 10) -> str:
 def dimensions(shape: Iterable[int]) -> str:
     """Return a shape as people write it, such as 1×28×28."""
     return "×".join(map(str, shape))
+
+
+def suggestion(wanted: object, known: Iterable[object], question: str = "Did you mean {}?") -> str:
+    """Return a question about the nearest of `known`, after a space; or nothing if none is near."""
+    spellings = {str(name).casefold(): name for name in known}
+    close = difflib.get_close_matches(str(wanted).casefold(), spellings, 1)
+    return " " + question.format(repr(spellings[close[0]])) if close else ""

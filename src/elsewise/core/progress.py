@@ -2,13 +2,15 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich import progress as bars
 from rich.console import Console
 
 SECONDS_BETWEEN_LOG_LINES = 10.0
+Part = TypeVar("Part", bound=Sized)
 
 
 class Progress:
@@ -20,6 +22,20 @@ class Progress:
     def say(self, text: str) -> None:
         if self.shown:
             print(text, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def following(self, title: str, parts: Iterable[Part], rows: int) -> Iterator[Iterator[Part]]:
+        """Yield `parts`, which show how many of `rows` they have held so far."""
+
+        def followed(show: Callable[[float, str], None]) -> Iterator[Part]:
+            done = 0
+            for part in parts:
+                yield part
+                done += len(part)
+                show(done / rows, "")
+
+        with self.task(title) as show:
+            yield followed(show)
 
     @contextmanager
     def task(self, title: str) -> Iterator[Callable[[float, str], None]]:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from elsewise.core.errors import InputError, dimensions, explained, listing
+from elsewise.core.libraries import required
 from elsewise.datasets.raycasting import SIDE, SOLIDS, cast
 
 _HUES = tuple(step / 10 for step in range(10))
@@ -112,10 +113,7 @@ class PublishedShapes(Shapes):
     """Scenes read from `3dshapes.h5`, or from a part of it that keeps its `images` and `labels`."""
 
     def __init__(self, path: str | Path) -> None:
-        try:
-            import h5py
-        except ImportError as error:
-            raise InputError("Reading 3dshapes.h5 needs h5py. Run: pip install 'elsewise[shapes]'") from error
+        h5py = required("h5py", "shapes")
         self.path = Path(path)
         self._open = lambda: h5py.File(self.path, "r")
         cure = "Give the 3dshapes.h5 of github.com/google-deepmind/3d-shapes, which holds `images` and `labels`."

@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from elsewise.core.errors import InputError
+from elsewise.core.errors import InputError, suggestion
 from elsewise.core.limits import MOST_CELLS_PER_TABLE
 from elsewise.files.categories import TRUTHS, Categories
 from elsewise.files.numerals import decimal_mark, read_numbers
 from elsewise.files.sheets import Sheet, open_sheet
 from elsewise.files.tables import MISSING
-from elsewise.tables.feeding import suggestion
 
 Levels = Mapping[Hashable, Collection[Any] | None]
 Faults = dict[Hashable, dict[int, str]]  # By column and by row, why a cell cannot be read.

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from elsewise.core.errors import InputError, explained
+from elsewise.core.libraries import required
 from elsewise.files.pictures import read_picture
 from elsewise.nets.classifier import Classifier, Normalise
 from elsewise.nets.fingerprint import wavy_pattern
@@ -16,10 +17,7 @@ from elsewise.nets.fingerprint import wavy_pattern
 
 def huggingface_classifier(name: str) -> Classifier:
     """Return a model from the hub or a folder. Resizing and cropping become `load`; the rest, `preprocess`."""
-    try:
-        import transformers
-    except ImportError:
-        raise InputError("hf: models need transformers. Install it with: pip install transformers") from None
+    transformers = required("transformers", "hf")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with explained(f"The model hf:{name} cannot be loaded", "Check its name, and that it classifies images."):

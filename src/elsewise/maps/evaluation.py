@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from elsewise.core.errors import InputError
 from elsewise.core.progress import Progress
+from elsewise.core.seeds import checked_seed
 from elsewise.core.status import Status
 from elsewise.files.cohorts import Cohort
 from elsewise.maps.answer import MapAnswer
@@ -57,7 +58,7 @@ def evaluate(
         judge: A network trained apart, on the same classes. By default a small one is trained on the reference.
         watch: Is given the answers as they come.
     """
-    random, shown = np.random.default_rng(seed), Progress(progress)
+    random, shown = np.random.default_rng(checked_seed(seed)), Progress(progress)
     if reference is images or (isinstance(reference, str | os.PathLike) and str(reference) == str(images)):
         reference = None  # So that no image judges itself.
     with maps.sitting(images, context, size) as sitting:

@@ -16,6 +16,7 @@ from torch import nn
 from elsewise.core.errors import InputError
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
 from elsewise.core.progress import Progress
+from elsewise.core.seeds import checked_seed
 from elsewise.files.cohorts import Cohort
 from elsewise.files.further import read_context
 from elsewise.files.images import FileImages, PictureFormat, open_images
@@ -109,15 +110,14 @@ class CounterfactualMaps:
             checkpoint: A file to keep checkpoints in, and to resume from if it exists.
             together: Under torchrun or in a process group, whether all processes share this one fit.
         """
-        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
-            raise InputError(f"The seed is {seed!r}. Give a whole number, zero or above.")
+        seed = checked_seed(seed)
         if minutes is None and steps is None and self.recipe.epochs is None:
             minutes = DEFAULT_MINUTES
         targets = [targets] if isinstance(targets, str | int | np.integer) else targets
         if targets is not None and not len(targets):
             raise InputError("No targets were named. Name at least one class, or leave targets out to fit them all.")
         path = None if checkpoint is None else Path(checkpoint).expanduser()
-        order = Order(self.recipe, Budget(minutes, steps), int(seed), targets, path)
+        order = Order(self.recipe, Budget(minutes, steps), seed, targets, path)
         with joined_team(self._wanted_device, together) as team, private_state(order.seed):
             order, self.leads = replace(order, team=team), team.leads
             device, progress = team.device if team.size > 1 else self._wanted_device, progress and team.leads
@@ -187,6 +187,7 @@ class CounterfactualMaps:
 
         Each takes a second or two where the fit measured aligned scans, and as long as the fit where it trained.
         """
+        seed = checked_seed(seed)
         if count < 1:
             raise InputError(f"There cannot be {count} refits. Ask for at least one.")
         with self.sitting(images, context) as sitting:

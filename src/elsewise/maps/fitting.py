@@ -49,7 +49,7 @@ def fit(
     picture_format = images.format if isinstance(images, FileImages) else None
     loader = loader_sample(network.classifier) if isinstance(images, FileImages) else None
     images = spooled(images)
-    rows = np.random.default_rng(order.seed).permutation(len(images))[:MOST_IMAGES]
+    rows = survey_order(images, order.seed)
     checkpoints.open(order.checkpoint, _identity(network, images, context, rows, order, wanted), order.team)
 
     started = order.budget.seconds
@@ -110,6 +110,11 @@ def fit(
         loader=loader,
         normalise=normalise,
     )
+
+
+def survey_order(images: Images, seed: int) -> np.ndarray:
+    """Return the rows in the order in which a fit looks at them, and a refit again."""
+    return np.random.default_rng(seed).permutation(len(images))[:MOST_IMAGES]
 
 
 def held_out_count(network: Network) -> int:

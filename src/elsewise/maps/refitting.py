@@ -11,10 +11,10 @@ from elsewise.core.progress import Progress
 from elsewise.maps.budget import Budget
 from elsewise.maps.checkpoints import Checkpoints
 from elsewise.maps.fitted import Fitted
-from elsewise.maps.fitting import held_out_count
+from elsewise.maps.fitting import held_out_count, survey_order
 from elsewise.maps.morphometry.generator import MorphGenerator
 from elsewise.maps.morphometry.measuring import remeasured
-from elsewise.maps.pool import MOST_IMAGES, Pool, make_pool
+from elsewise.maps.pool import Pool, make_pool
 from elsewise.maps.trainer import Trainer
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
@@ -28,7 +28,7 @@ def refit(
     fitted: Fitted, network: Network, images: Images, context: Context, count: int, seed: int, progress: Progress
 ) -> list[Fitted]:
     """Return `count` fits, each on as many subjects as the first had, drawn with replacement."""
-    rows = np.random.default_rng(fitted.record["seed"]).permutation(len(images))[:MOST_IMAGES]
+    rows = survey_order(images, fitted.record["seed"])
     survey = take_survey(network, images, context, rows[: fitted.record["survey"]["looked_at"]], progress)
     pool = make_pool(images, context, survey, fitted.anatomy.classes, fitted.targets, held_out_count(network))
     if pool.known != fitted.known:

@@ -60,8 +60,13 @@ def take_survey(
             done += len(part)
             show(done / len(rows), f"{done / (time.monotonic() - started + 1e-9):,.0f} images a second")
     warn_of_strays(images, rows[:done], spans[:done], float(spans[:done].median()), "most of the others")
-    sample = images.read(rows[: min(done, max(2, 2**19 // math.prod(images.layout.shape)))])
-    return Survey(rows[:done], predicted[:done], Values(tuple(low.tolist()), tuple(high.tolist()), find_levels(sample)))
+    levels = find_levels(level_sample(images, rows[:done]))
+    return Survey(rows[:done], predicted[:done], Values(tuple(low.tolist()), tuple(high.tolist()), levels))
+
+
+def level_sample(images: Images, rows: np.ndarray) -> torch.Tensor:
+    """Return enough of the first of `rows` to tell which levels the images' values take."""
+    return images.read(rows[: max(2, 2**19 // math.prod(images.layout.shape))])
 
 
 def warn_of_strays(images: Images, rows: np.ndarray, spans: torch.Tensor, usual: float, whose: str) -> None:

@@ -41,16 +41,8 @@ class Team:
         return slice(-(-count * self.rank // self.size), -(-count * (self.rank + 1) // self.size))
 
     def share(self, rows: Any) -> Any:
-        """Return this process's run of `rows`. `gathered` puts the results back in the order of `rows`."""
+        """Return this process's run of `rows`. The runs follow one another in the order of the ranks."""
         return rows[self.part(len(rows))]
-
-    def gathered(self, values: Tensor | None) -> Tensor:
-        """Return every process's rows in one tensor. A process with an empty share may give None."""
-        if self.size == 1 and values is not None:
-            return values
-        # A clone, since pickling a view would send all that it is a view of.
-        parts = self.everyones(None if values is None else values.detach().cpu().clone())
-        return torch.cat([part for part in parts if part is not None]).to(CPU if values is None else values.device)
 
     def agreed(self, value: Value) -> Value:
         """Return the leader's `value`. Tensors in it must be on the CPU."""

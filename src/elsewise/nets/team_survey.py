@@ -1,6 +1,5 @@
 """A survey of which each process of a team reads and classifies its share."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +9,7 @@ from elsewise.core.progress import Progress
 from elsewise.nets.context import Context
 from elsewise.nets.inputs import Images
 from elsewise.nets.network import Network
-from elsewise.nets.survey import Survey, take_survey
+from elsewise.nets.survey import Survey, level_sample, take_survey
 from elsewise.nets.team import Team
 from elsewise.nets.values import Values, find_levels
 
@@ -34,5 +33,5 @@ def shared_survey(
         ranges += [part.values for part in theirs]
         images.labels.update(labels)  # A Dataset shows its labels only as it is read.
     low, high = np.min([v.low for v in ranges], 0).tolist(), np.max([v.high for v in ranges], 0).tolist()
-    levels = team.led(lambda: find_levels(images.read(rows[: max(2, 2**19 // math.prod(images.layout.shape))])))
+    levels = team.led(lambda: find_levels(level_sample(images, rows)))
     return Survey(rows, predicted, Values(tuple(low), tuple(high), levels))

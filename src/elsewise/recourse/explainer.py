@@ -10,6 +10,7 @@ import pandas as pd
 
 from elsewise.core.errors import InputError, listing
 from elsewise.core.progress import Progress
+from elsewise.core.seeds import checked_seed
 from elsewise.core.status import Status
 from elsewise.recourse.actions import Actions
 from elsewise.recourse.answer import Plans
@@ -230,5 +231,4 @@ def _check_options(plans: Any, seconds: Any, jobs: Any, seed: Any) -> None:
         raise InputError(f"`seconds` is {seconds!r}. Give a number above 0.")
     if not isinstance(jobs, Integral) or jobs == 0:
         raise InputError(f"`jobs` is {jobs!r}. Give a number of processes, or -1 for all cores.")
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"`seed` is {seed!r}. Give a whole number from 0 up.")
+    checked_seed(seed)

@@ -6,8 +6,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from elsewise.core.errors import InputError, listing
-from elsewise.tables.feeding import suggestion
+from elsewise.core.errors import InputError, listing, suggestion
 
 # In TOML, a key that is written below a [heading] belongs to that table.
 PLAIN_KEYS = ("frozen", "increase_only", "decrease_only", "unordered", "one_hot", "max_changes", "rules")

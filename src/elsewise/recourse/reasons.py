@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.core.errors import InputError, brief
+from elsewise.core.seeds import checked_seed
 from elsewise.recourse.lime import Lime
 from elsewise.recourse.mixing import Method
 from elsewise.recourse.names import nearest
@@ -68,8 +69,7 @@ def reasons_for(
     """Without a `reference`, rows are set against those of `data` that meet the goal."""
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"There is no method {method!r} for reasons. {nearest(method, METHODS)}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed is {seed!r}. Give a whole number from 0 up.")
+    seed = checked_seed(seed)
     way = METHODS[method](goal)
     group, words = _reference_group(goal, data, reference)
     if len(group) > way.most_references:

@@ -1,7 +1,8 @@
 """A results folder: `report.html`, `summary.json`, and each map and counterfactual as a file."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from elsewise.core.progress import Progress
 from elsewise.maps.answer import MapAnswer
@@ -15,6 +16,9 @@ from elsewise.report.strips import paths_in, write_path
 from elsewise.report.summaries import answer_rows
 from elsewise.report.tally import Tally
 
+if TYPE_CHECKING:
+    from elsewise.report.regions_command import RegionsRun
+
 
 def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[dict[str, Any]]:
     """Write each row's files, and return its entry for the summary."""
@@ -27,6 +31,19 @@ def write_answers(answer: MapAnswer, folder: Path, several_each: bool) -> list[d
         if "decisive" in row:
             row["decisive"]["map"] = write_image(folder, f"decisive/{name}", parts.maps, answer, number)
     return rows
+
+
+def write_parts(
+    parts: Iterable[MapAnswer], tally: Tally, folder: Path, several_each: bool, regions: "RegionsRun | None" = None
+) -> dict[str, Any]:
+    """Count and write an answer that comes in parts, and return the summary."""
+    rows = []
+    for part in parts:
+        tally.add(part)
+        if regions:
+            regions.add(part)
+        rows += write_answers(part, folder, several_each)
+    return tally.summary() | {"answers": rows} | ({"regions": regions.write(folder)} if regions else {})
 
 
 def write_paths(sitting: Sitting, stops: list[Any], steps: int, tally: Tally, folder: Path) -> list[dict[str, Any]]:

@@ -1,8 +1,7 @@
 """Turning a frame into what the model takes, and finding rows of the data that it accepts."""
 
-import difflib
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.core.errors import InputError, listing
+from elsewise.core.errors import InputError, listing, suggestion
 from elsewise.tables.booster_categories import codes_of
 
 _SINGLE_TRIALS = 16
@@ -94,10 +93,3 @@ def check_frame(frame: Any, name: str, columns: Sequence[Hashable] = ()) -> None
             f"The model needs the column{'s' * (len(missing) > 1)} {listing(map(repr, missing))}, not found in "
             f"`{name}`.{hint} Give the columns that it was fitted on, under the same names."
         )
-
-
-def suggestion(wanted: Any, known: Iterable[Any], question: str = "Did you mean {}?") -> str:
-    """Return a question about the nearest of `known`, after a space; or nothing if none is near."""
-    spellings = {str(name).casefold(): name for name in known}
-    close = difflib.get_close_matches(str(wanted).casefold(), spellings, 1)
-    return " " + question.format(repr(spellings[close[0]])) if close else ""

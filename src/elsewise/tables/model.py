@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.core.errors import InputError, explained, listing
+from elsewise.core.errors import InputError, explained, listing, suggestion
 from elsewise.tables.boosters import BareBooster, as_estimator
 from elsewise.tables.estimators import Estimator, check_fitted
-from elsewise.tables.feeding import check_frame, hushed, spread, suggestion
+from elsewise.tables.feeding import check_frame, hushed, spread
 from elsewise.tables.functions import Function
 from elsewise.tables.goals import ClassGoal, Goal, RangeGoal
 from elsewise.tables.kinds import descends
