@@ -21,6 +21,7 @@ from elsewise.attribution.scoring import Scorer
 from elsewise.attribution.settings import Settings
 from elsewise.core.errors import InputError, dimensions
 from elsewise.core.limits import MOST_VALUES_PER_ANSWER
+from elsewise.core.progress import Progress
 from elsewise.files.further import read_context
 from elsewise.files.images import PictureFormat, open_images
 from elsewise.files.mask_scans import laid_on
@@ -98,6 +99,7 @@ class Attribution:
         context: Any = None,
         size: int | tuple[int, int] | None = None,
         channels: int | None = None,
+        progress: bool = True,
     ) -> AttributionAnswer:
         """Return a map for each image, shaped like it.
 
@@ -108,6 +110,7 @@ class Attribution:
             context: The network's further inputs, one row for each image; or the names of a manifest's columns.
             size: The side, or the height and width, to which picture files are resized.
             channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
+            progress: Whether to show progress on stderr.
         """
         with private_state():
             source = open_images(images, self.classifier, PictureFormat.of(size, channels))
@@ -118,8 +121,10 @@ class Attribution:
                 )
             further = read_context(context, source)
             scorer = self._scorer(source, further)
-            with running(self.classifier, scorer.network.device):
-                answer = joined(list(self._answers(scorer, source, further, target, baseline)))
+            parts = self._answers(scorer, source, further, target, baseline)
+            shown = Progress(progress).following("Explaining", parts, len(source))
+            with running(self.classifier, scorer.network.device), shown as followed:
+                answer = joined(list(followed))
             doubts = Counter(filter(None, answer.doubts))
         for doubt, count in doubts.items():
             warnings.warn(f"For {count} of {len(answer)} images, the {self.method} map {doubt}.", stacklevel=2)
@@ -139,6 +144,7 @@ class Attribution:
             yield part
 
     def curves(self, answer: AttributionAnswer, steps: int, at_random: bool) -> Curves:
+        """Do the work of `answer.curves()`."""
         if not (isinstance(steps, int) and steps >= 1 and len(answer)):
             raise InputError(f"Curves cannot have {steps!r} steps for {len(answer)} images. Give at least one of each.")
         network, layout, parts = answer.scorer.network, Layout(tuple(answer.inputs.shape[1:])), []

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from elsewise.cli.options import Outcome, command
+from elsewise.cli.options import Outcome, TrustPickle, command
 from elsewise.core.errors import InputError, listing
 from elsewise.core.storage import check_file, write_file
 
@@ -17,7 +17,7 @@ def actions(
     *,
     model: Annotated[str | None, Option(help="The model, to learn its columns and categories.")] = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("actions.toml"),
-    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Let the model's file run code.")] = False,
+    trust_pickle: TrustPickle = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file, with your edits in it.")] = False,
 ) -> Outcome:
     """Write a first list of what a person may change, for you to edit."""

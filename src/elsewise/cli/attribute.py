@@ -11,6 +11,8 @@ from typer import Option
 from elsewise.attribution.settings import CURVE_IMAGES, METHODS, Settings
 from elsewise.cli.importing import lasting
 from elsewise.cli.options import (
+    TO,
+    Channels,
     Columns,
     ImageSource,
     ModelOptions,
@@ -36,7 +38,7 @@ def attribute(
     model: ModelOptions,
     out: Annotated[Path, Option(help="The folder for the report and the maps.")],
     method: Annotated[str, Option(help=_METHOD_HELP)] = "integrated_gradients",
-    target: Annotated[str | None, Option("--target", "--to", help="A class. The default is the predicted one.")] = None,
+    target: Annotated[str | None, Option(*TO, help="A class. The default is the predicted one.")] = None,
     baseline: Annotated[str, Option(help="What stands for absent: a number, or a .npy or NIfTI file.")] = "0",
     steps: Annotated[int | None, Option(help="integrated_gradients: use captum's rule with so many points.")] = None,
     samples: Annotated[int | None, Option(help="smoothgrad, lime, shap: the versions of each image to try.")] = None,
@@ -45,7 +47,7 @@ def attribute(
     window: Annotated[str | None, Option(help="occlusion: the side of what is hidden, or sides as in 8x16.")] = None,
     stride: Annotated[str | None, Option(help="occlusion: how far the window moves.")] = None,
     regions: Annotated[str | None, Option(help="lime, shap: cells along an axis, or a .npy or NIfTI file.")] = None,
-    channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    channels: Channels = None,
     curves: Annotated[int, Option(min=0, help="How many images the curves are traced for.")] = CURVE_IMAGES,
     seed: Seed = 0,
     overwrite: Overwrite = False,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, command
+from elsewise.cli.options import TO, Channels, Columns, ImageSource, ModelOptions, Network, Outcome, command
 from elsewise.core.errors import listing
 from elsewise.core.status import Status
 
@@ -18,8 +18,9 @@ def check(
     counterfactuals: Annotated[str, Argument(metavar="COUNTERFACTUALS", help="In the same order, or by name.")],
     *,
     model: ModelOptions,
-    to: Annotated[str | None, Option(help="The class that they should have. [default: any other]")] = None,
+    to: Annotated[str | None, Option(*TO, help="The class that they should have. [default: any other]")] = None,
     reference: Annotated[str | None, Option(help="Real images that show what is harmless. [default: IMAGES]")] = None,
+    channels: Channels = None,
     context: Columns = None,
 ) -> Outcome:
     """Say which counterfactuals, from any tool, flip the network only as adversarial noise does."""
@@ -36,11 +37,13 @@ def check(
         reference=reference,
         context=context,
         size=model.sides,
+        channels=channels,
         device=model.device,
     )
     columns = {key: getattr(verdicts, key).tolist() for key in ("predicted_before", "target", "predicted_after")}
     counts = Counter(status.value for status in verdicts.status)
     summary = {
+        "kind": "check",
         "count": len(verdicts.status),
         "status": dict(counts),
         "validity": verdicts.validity,

@@ -7,7 +7,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command
+from elsewise.cli.options import (
+    TO,
+    Channels,
+    Columns,
+    ImageSource,
+    ModelOptions,
+    Network,
+    Outcome,
+    Overwrite,
+    Seed,
+    command,
+)
 from elsewise.core.classes import Classes
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
@@ -32,13 +43,13 @@ def concepts(
     random: Annotated[str | None, Option(help="Varied images. The default is the subfolder `random`.")] = None,
     against: Annotated[Repeated, Option(help="A concept's own counter-examples, as striped=plain/.")] = None,
     relative: Annotated[bool, Option("--relative", help="Test each concept against the others instead.")] = False,
-    target: Annotated[Repeated, Option("--target", "--to", help=_TARGET_HELP)] = None,
+    target: Annotated[Repeated, Option(*TO, help=_TARGET_HELP)] = None,
     alpha: Annotated[float, Option(help="The chance of any false finding in the whole table.")] = 0.05,
     method: Annotated[str | None, Option(help="Vectors from `means` (the default), or a linear `classifier`.")] = None,
     pooling: Annotated[str | None, Option(help="How layers are pooled: auto (the default), none or global.")] = None,
     save: Annotated[Path | None, Option(help="Keep the fitted concepts in this folder, for --using.")] = None,
     using: Annotated[Path | None, Option(help="Concepts that --save kept, in place of fitting.")] = None,
-    channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    channels: Channels = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     context: Columns = None,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import IMAGES_HELP, Columns, ModelOptions, Network, Outcome, command, numbers
+from elsewise.cli.options import IMAGES_HELP, Channels, Columns, ModelOptions, Network, Outcome, command, numbers
 from elsewise.core.errors import dimensions, listing
 
 SECONDS_OF_SURVEY = 30.0
@@ -18,7 +18,7 @@ def inspect(
     *,
     model: ModelOptions,
     shape: Annotated[str | None, Option(help="Without images, one input's shape: 3x224x224.")] = None,
-    channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    channels: Channels = None,
     context: Columns = None,
 ) -> Outcome:
     """Show how a network's outputs are read, where its features are, and what it makes of some images."""
@@ -45,7 +45,8 @@ def inspect(
             source = open_images(images, classifier, PictureFormat.of(model.sides, channels))
         further = read_context(context, source)
         with examined(classifier, source, further, model.device) as running:
-            summary: dict[str, Any] = anatomy_summary(running.anatomy) | {"device": str(running.device)}
+            summary: dict[str, Any] = {"kind": "network", **anatomy_summary(running.anatomy)}
+            summary["device"] = str(running.device)
             summary["parameters"] = sum(weight.numel() for weight in classifier.net.parameters())
             text = _text(summary, guessed=images is None and not (shape or model.size or classifier.load))
             if images is not None:

@@ -6,7 +6,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Using, command, names
+from elsewise.cli.options import (
+    TO,
+    Columns,
+    ImageSource,
+    ModelOptions,
+    Network,
+    Outcome,
+    Overwrite,
+    Using,
+    command,
+    names,
+)
 from elsewise.core.errors import InputError
 from elsewise.core.storage import check_folder, new_folder
 
@@ -18,7 +29,7 @@ def explain(
     *,
     model: ModelOptions,
     using: Using,
-    to: Annotated[str, Option(help="A class by name or number, `all`, or a mixture: cat=0.7,dog=0.3.")],
+    to: Annotated[str, Option(*TO, help="A class by name or number, `all`, or a mixture: cat=0.7,dog=0.3.")],
     out: Annotated[Path, Option(help="The folder for the report, the maps and the counterfactuals.")],
     within: Annotated[str | None, Option(help="Change only inside this mask, or each inside its own.")] = None,
     outside: Annotated[str | None, Option(help="Change only outside this mask.")] = None,

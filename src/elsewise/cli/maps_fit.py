@@ -7,7 +7,18 @@ from typing import Annotated
 from typer import Exit, Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, Seed, command, names
+from elsewise.cli.options import (
+    Channels,
+    Columns,
+    ImageSource,
+    ModelOptions,
+    Network,
+    Outcome,
+    Overwrite,
+    Seed,
+    command,
+    names,
+)
 from elsewise.core.storage import check_folder
 
 
@@ -24,7 +35,7 @@ def fit(
     targets: Annotated[str | None, Option(help="The classes to fit towards: cat,dog. [default: all held]")] = None,
     recipe: Annotated[str, Option(help="fast, paper, paper-shapes or paper-adni.")] = "fast",
     without: Annotated[str, Option(help="Loss terms to switch off: cycle,l1.", show_default=False)] = "",
-    channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    channels: Channels = None,
     overwrite: Overwrite = False,
     context: Columns = None,
 ) -> Outcome:
@@ -66,4 +77,4 @@ def fit(
         f"Fitted {len(maps.targets)} classes {work} {record['seconds']:.0f} s; "
         f"{exam['validity']:.1%} of {exam['images']:,} held-out maps are valid. Saved in {out}."
     )
-    return Outcome(explainer_summary(maps), text)
+    return Outcome({"kind": "fit"} | explainer_summary(maps), text)

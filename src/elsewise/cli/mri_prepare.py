@@ -25,7 +25,7 @@ def prepare(
     registered: Annotated[bool, Option("--registered", help="The scans lie on MNI152: do not move them.")] = False,
     clip: Annotated[float, Option(help="The percentage of the brain to clip at either end.")] = 10.0,
     keep_bias: Annotated[bool, Option("--keep-bias", help="Leave the bias field in, as the paper does.")] = False,
-    jobs: Annotated[int | None, Option(min=1, help="Scans at once. The default is one a core, up to 8.")] = None,
+    jobs: Annotated[int | None, Option(help="Scans at once; -1 takes every core. [default: that, up to 8]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Remove prepared scans that are not from SCANS.")] = False,
 ) -> Outcome:
     """Strip, align and normalise T1-weighted scans, for classifiers trained on the result."""

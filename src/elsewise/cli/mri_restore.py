@@ -32,4 +32,4 @@ def restore(
         raise InputError(f"{out} exists. Choose another name, or replace it with --overwrite.")
     else:
         entries = [restore_one(file, owners.of(file), out, overwrite) for file in maps_in(maps)]
-    return Outcome({"maps": entries}, f"{len(entries):,} restored to the raw grid, in {out}")
+    return Outcome({"kind": "restoration", "maps": entries}, f"{len(entries):,} restored to the raw grid, in {out}")

@@ -39,7 +39,7 @@ def split(
     made = split_manifest(manifest, seed=seed, longitudinal=longitudinal, classes=names(classes or ""), column=column)
     with new_folder(out, overwrite) as draft:
         write_manifests(made.entries, draft)
-    return Outcome(made.summary(), f"{split_text(made.summary())}\nThe manifests are in {out}.")
+    return Outcome({"kind": "split"} | made.summary(), f"{split_text(made.summary())}\nThe manifests are in {out}.")
 
 
 def split_text(summary: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from elsewise.cli.mri_split import Column, Longitudinal, Manifest, Stages, split_text
-from elsewise.cli.options import Outcome, Overwrite, Seed, command, names
+from elsewise.cli.options import Device, Outcome, Overwrite, Seed, command, names
 from elsewise.core.storage import check_folder
 
 
@@ -23,7 +23,7 @@ def train(
     classes: Stages = None,
     column: Column = None,
     seed: Seed = 0,
-    device: Annotated[str | None, Option(help="cpu or cuda. The default is a GPU if there is one.")] = None,
+    device: Device = None,
     overwrite: Overwrite = False,
 ) -> Outcome:
     """Train the paper's classifier, SonoNet-16, on prepared scans that are split by subject."""

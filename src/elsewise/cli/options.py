@@ -24,6 +24,10 @@ Using = Annotated[Path, Option(help="The explainer that `maps fit` saved.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out, but never other files.")]
 Seed = Annotated[int, Option(min=0, help="The seed of all that is random.")]
 Columns = Annotated[str | None, Option(help="Manifest columns that the network takes too: age,sex=F:0/M:1.")]
+Channels = Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")]
+Device = Annotated[str | None, Option(help="cpu or cuda. The default is a GPU if there is one.")]
+TrustPickle = Annotated[bool, Option("--trust-pickle", help="Let the model's file run code.")]
+TO = ("--to", "--target")  # Both name the class that is asked for, in every command.
 _Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
@@ -40,8 +44,8 @@ class ModelOptions:
     threshold: Annotated[float | None, Option(help="The probability above which that label is present.")] = None
     outputs: Annotated[str | None, Option(help="logits, probabilities or log-probabilities, if misread.")] = None
     layers: Annotated[str | None, Option(help="Modules to tap in place of those found: layer1,layer2.")] = None
-    device: Annotated[str | None, Option(help="cpu or cuda. The default is a GPU if there is one.")] = None
-    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Let the weights file run code.")] = False
+    device: Device = None
+    trust_pickle: TrustPickle = False
 
     @property
     def sides(self) -> tuple[int, int] | None:

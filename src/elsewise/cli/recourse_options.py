@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from elsewise.cli.options import Overwrite, Seed
+from elsewise.cli.options import TO, Overwrite, Seed, TrustPickle
 from elsewise.core.errors import InputError
 
 REASONS = ("shapley", "lime", "none")
@@ -22,7 +22,7 @@ class Request:
     rows: Annotated[str, Argument(metavar="ROWS", help=f"The rows to explain: {_TABLE}.")]
     data: Annotated[str, Option(help="The table that the model was fitted on, for ranges, types and costs.")]
     actions: Annotated[Path | None, Option(help="What a person may change, in TOML. [required]")] = None
-    to: Annotated[str, Option("--to", "--target", help="A class; or for a regression 0.5..2, 0.5.. or ..2.")]
+    to: Annotated[str, Option(*TO, help="A class; or for a regression 0.5..2, 0.5.. or ..2.")]
     out: Annotated[Path, Option(help="The folder for the results.")]
     cost: Annotated[str, Option(help="log_percentile, percentile, max_percentile or mad.")] = "log_percentile"
     threshold: Annotated[float | None, Option(help="The least probability of the class.")] = None
@@ -41,7 +41,7 @@ class Request:
     chunk: Annotated[int, Option(min=1, help="How many rows are held, solved and kept at a time.")] = 10_000
     classes: Annotated[str | None, Option(help="The outputs' names, if the model has none: bad,good.")] = None
     seed: Seed = 0
-    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Let the model's file run code.")] = False
+    trust_pickle: TrustPickle = False
     overwrite: Overwrite = False
 
     def __post_init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from elsewise.cli.importing import lasting
-from elsewise.cli.options import Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, command
+from elsewise.cli.options import TO, Channels, Columns, ImageSource, ModelOptions, Network, Outcome, Overwrite, command
 from elsewise.core.storage import check_folder, new_folder
 from elsewise.swaps.settings import CHOSEN, SECONDS, Settings
 
@@ -24,7 +24,7 @@ def swap(
     *,
     model: ModelOptions,
     out: Annotated[Path, Option(help="The folder for the report and the composites.")],
-    target: Annotated[str | None, Option("--target", "--to", help="A class. The default is the distractors'.")] = None,
+    target: Annotated[str | None, Option(*TO, help="A class. The default is the distractors'.")] = None,
     choose: Annotated[int | None, Option(min=1, help=_CHOOSE_HELP)] = None,
     search: Annotated[str, Option(help="greedy; or fewest, for a linear head.")] = "greedy",
     match: Annotated[
@@ -33,7 +33,7 @@ def swap(
     max_edits: Annotated[int | None, Option(min=1, help="The most edits for one image.")] = None,
     seconds: Annotated[float, Option(help="The time limit of one image's search.")] = SECONDS,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Try every edit, even where that is slow.")] = False,
-    channels: Annotated[int | None, Option(help="Read pictures as grey (1) or colour (3).")] = None,
+    channels: Channels = None,
     overwrite: Overwrite = False,
     context: Columns = None,
 ) -> Outcome:

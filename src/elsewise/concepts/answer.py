@@ -47,6 +47,7 @@ class ConceptAnswer:
         return self.some_inputs(slice(None))
 
     def some_inputs(self, rows: slice) -> pd.DataFrame:
+        """Return the part of `by_input` for some of the inputs."""
         row, concept, layer = np.indices(self.sensitivities[rows].shape).reshape(3, -1)
         return pd.DataFrame(
             {

@@ -116,7 +116,9 @@ def train_sononet(
     with exact_arithmetic(scans.device):
         net, kept, history = _trained(scans, schedule, progress)
         test = scans.score(net, TEST)
-    summary = split.summary() | {
+    summary = {
+        "kind": "training",
+        **split.summary(),
         "size": list(size),
         "schedule": asdict(schedule),
         "device": scans.device.type,

@@ -63,6 +63,7 @@ def check(
     reference: Any = None,
     context: Any = None,
     size: Size | None = None,
+    channels: int | None = None,
     device: str | torch.device | None = None,
 ) -> Verdicts:
     """Say of each counterfactual whether it is `found`, `fragile` or `not_found`. It is judged as it is given.
@@ -72,14 +73,17 @@ def check(
         counterfactuals: One for each input: in the same order, or in a folder under the same name.
         target: A class, or one for each input. By default, any class other than the input's own.
         reference: Real images, on which the harmless changes are found. By default they are `inputs`.
+        channels: Whether picture files are read as grey (1) or colour (3), if the network takes both.
     """
     with private_state():
         if isinstance(net, CounterfactualMaps):
-            if reference is not None or device is not None:
-                raise InputError("Fitted maps bring their own harmless changes and device. Pass the network instead.")
+            if reference is not None or device is not None or channels is not None:
+                raise InputError(
+                    "Fitted maps bring their own harmless changes, channels and device. Pass the network instead."
+                )
             opened, remembered = partial(net.opened, size=size), net.fitted.blank_context.columns
         else:
-            opened = partial(open_images, classifier=as_classifier(net), asked=PictureFormat.of(size, None))
+            opened = partial(open_images, classifier=as_classifier(net), asked=PictureFormat.of(size, channels))
             remembered = ()
         images, others = spooled(opened(inputs)), spooled(opened(counterfactuals))
         real = images if reference is None else spooled(opened(reference))

@@ -131,7 +131,14 @@ class CounterfactualMaps:
         return self
 
     def explain(
-        self, images: Any, target: Any, *, within: Any = None, context: Any = None, size: Size | None = None
+        self,
+        images: Any,
+        target: Any,
+        *,
+        within: Any = None,
+        context: Any = None,
+        size: Size | None = None,
+        progress: bool = True,
     ) -> MapAnswer:
         """Return a counterfactual for each image, checked on the classifier.
 
@@ -140,7 +147,7 @@ class CounterfactualMaps:
         `within` confines the change to a mask: one for all images, or one for each.
         """
         with self.sitting(images, context, size, within) as sitting:
-            return self._gathered(sitting, self.questions(target, len(sitting.images)))
+            return self._gathered(sitting, self.questions(target, len(sitting.images)), progress)
 
     def decisive(self, answer: MapAnswer, *, within: Any = None) -> MapAnswer:
         """Return only the part of each map that the classifier needs, checked like any counterfactual.
@@ -169,6 +176,8 @@ class CounterfactualMaps:
         steps: int = 7,
         within: Any = None,
         context: Any = None,
+        size: Size | None = None,
+        progress: bool = True,
     ) -> MapAnswer:
         """Slide each image to `target` in `steps` rows, from its own class or from the class `start`.
 
@@ -177,8 +186,8 @@ class CounterfactualMaps:
         if steps < 2:
             raise InputError(f"A slide cannot have {steps} steps. Give at least two.")
         stops = list(through) if isinstance(through, list | tuple) else [through]
-        with self.sitting(images, context, within=within) as sitting:
-            return self._gathered(sitting, path_questions(sitting, start, stops, target, steps))
+        with self.sitting(images, context, size, within) as sitting:
+            return self._gathered(sitting, path_questions(sitting, start, stops, target, steps), progress)
 
     def refits(
         self, images: Any, count: int = 20, *, context: Any = None, seed: int = 0, progress: bool = True
@@ -219,6 +228,7 @@ class CounterfactualMaps:
             save_fitted(self.fitted, Path(folder).expanduser(), overwrite)
 
     def questions(self, target: Any, count: int) -> Questions:
+        """Return what `target` asks of `count` images, for `sitting`."""
         return read_targets(target, count, self.fitted.anatomy.classes, self.targets)
 
     def opened(self, images: Any, size: Size | None = None) -> Images:
@@ -262,13 +272,14 @@ class CounterfactualMaps:
             network, known = Network(self.classifier, fitted.anatomy, device), torch.tensor(fitted.known, device=device)
             yield Editor(network, fitted.generator.to(device), fitted.recipe, fitted.values, known, fitted.harmless)
 
-    def _gathered(self, sitting: Sitting, questions: Questions) -> MapAnswer:
+    def _gathered(self, sitting: Sitting, questions: Questions, progress: bool) -> MapAnswer:
         if len(questions) * math.prod(self.fitted.anatomy.shape) > MOST_VALUES_PER_ANSWER:
             raise InputError(
                 f"{len(questions):,} counterfactuals of this size are past the limit of {MOST_VALUES_PER_ANSWER:,} "
                 "values in one answer. Explain fewer at a time, or use the command line, which streams."
             )
-        return joined(list(sitting.answers(questions)))
+        with Progress(progress).following("Explaining", sitting.answers(questions), len(questions)) as parts:
+            return joined(list(parts))
 
 
 def load(

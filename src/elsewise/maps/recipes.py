@@ -83,11 +83,14 @@ class Recipe:
         return replace(self, weights=weights, sees_target=sees_target, morphometry=self.morphometry and not terms)
 
     def stored(self) -> dict[str, Any]:
+        """Return the recipe as the plain data that a saved explainer holds."""
         designs = {part: getattr(self, part) for part in ("generator", "critic")}
         return asdict(self) | {part: {"design": type(d).__name__, **asdict(d)} for part, d in designs.items()}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """Return the recipe that `stored` wrote."""
+
         def tupled(values: dict[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k != "design"}
 

@@ -98,8 +98,9 @@ def prepare_all(
     progress: Progress,
 ) -> dict[str, Any]:
     """Write the prepared scans and their manifest, and return a summary. `draw` gives the picture of each."""
+    jobs = cpu_count() if jobs == -1 else jobs
     if jobs is not None and jobs < 1:
-        raise InputError(f"The number of jobs is {jobs}. Give 1 or more.")
+        raise InputError(f"The number of jobs is {jobs}. Give 1 or more, or -1 for all cores.")
     required("nibabel")
     work = _Work(folder, replace(settings, extractor=chosen_extractor(settings.extractor)), draw)
     sources = list_sources(source)

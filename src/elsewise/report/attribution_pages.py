@@ -86,6 +86,7 @@ class Comparison:
             for place, (first, *_) in self._shown.items()
         ]
         return {
+            "kind": "attribution",
             "count": self.count,
             "shape": list(scorer.network.anatomy.shape),
             "outputs": str(scorer.network.reading),

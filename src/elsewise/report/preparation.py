@@ -30,14 +30,14 @@ def prepare_scans(
 
     Args:
         source: A folder, a BIDS tree, a manifest or one NIfTI file.
-        jobs: How many scans to work on at once. The default is one for each core, up to 8.
+        jobs: How many scans to work on at once; −1 is one for each core. The default is that, up to 8.
         overwrite: Lets prepared scans that are not from `source` be removed from `out`.
         settings: `spacing`, `extractor`, `stripped`, `registered`, `clip` and `keep_bias`.
     """
     from elsewise.report.rendering import render
 
     folder, chosen = PreparedFolder(Path(out).expanduser()), Settings(**settings)
-    summary = prepare_all(
+    summary = {"kind": "preparation"} | prepare_all(
         Path(source).expanduser(), folder, chosen, _picture, jobs=jobs, overwrite=overwrite, progress=Progress(progress)
     )
     shown = [row for row in summary["scans"] if "picture" in row]

@@ -14,7 +14,7 @@ def write_tables(tables: RegionTables, folder: Path) -> None:
 
 def write_results(tables: RegionTables, folder: Path) -> None:
     write_tables(tables, folder)
-    write_summary_and_page(folder, {"regions": tables.summary}, answer_page(tables))
+    write_summary_and_page(folder, {"kind": "regions", "regions": tables.summary}, answer_page(tables))
 
 
 def answer_page(tables: RegionTables) -> str:
