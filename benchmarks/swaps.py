@@ -1,6 +1,7 @@
 """Feature swaps against the published search: the same edits, and how much sooner."""
 
 import argparse
+import operator
 import resource
 import time
 from pathlib import Path
@@ -88,23 +89,33 @@ class Stopwatch:
 def compare(title, head, features, rows, distractors, count):
     """Time both searches on the same features. Ours ends in a pass of the whole network, which is timed apart."""
     asked, swap = questions(head(features), rows, distractors, count), ew.FeatureSwap(on_features(head))
-    swap.explain(features[asked[0][:1],], features[asked[0][2]], asked[0][1])
-    theirs = same = tied = edits = SEARCH.seconds = CONFIRMING.seconds = 0
-    for row, target, others in asked:
+
+    def ours(some):
+        """Return the answer, and the seconds of the search, of the search with its pass, and of the whole call."""
+        places, targets, others = map(list, zip(*some))
+        given = features[places], [features[each] for each in others], targets
+        SEARCH.seconds, CONFIRMING.seconds, started = 0, 0, time.perf_counter()
+        answer = swap.explain(*given, progress=False)
+        return answer, SEARCH.seconds - CONFIRMING.seconds, SEARCH.seconds, time.perf_counter() - started
+
+    def theirs(row, target, others):
         started = time.perf_counter()
-        expected = exhaustive(head, features[row], features[others], target)
-        theirs += time.perf_counter() - started
-        answer = swap.explain(features[[row]], features[others], target, progress=False)
-        found = numbered(answer.edits[0], answer.grid)
-        same, edits = same + (found == expected), edits + len(found)
-        tied += found != expected and parted_at_a_tie(head, features[row], features[others], target, found, expected)
-    ours = SEARCH.seconds - CONFIRMING.seconds
-    times = {"their_ms": 1e3 * theirs / count, "our_ms": 1e3 * ours / count, "ratio": theirs / ours}
-    times["ratio_with_pass"] = theirs / SEARCH.seconds
-    show(
-        f"{title}, {distractors} distractors",
-        {"images": count, "same": same, "tied": tied, "edits": edits / count} | times,
+        return exhaustive(head, features[row], features[others], target), time.perf_counter() - started
+
+    ours(asked), theirs(*asked[0])  # Both are timed warm.
+    expected, seconds = zip(*(theirs(*question) for question in asked))
+    answer, search, with_pass, call = ours(asked)
+    every = max(1, count // 10)
+    alone = sum(ours([question])[1] for question in asked[::every])
+    found = [numbered(edits, answer.grid) for edits in answer.edits]
+    tied = sum(
+        mine != published and parted_at_a_tie(head, features[row], features[others], target, mine, published)
+        for (row, target, others), mine, published in zip(asked, found, expected)
     )
+    figures = {"images": count, "same": sum(map(operator.eq, found, expected)), "tied": tied}
+    figures |= {"their_ms": 1e3 * sum(seconds) / count, "our_us": 1e6 * search / count, "ratio": sum(seconds) / search}
+    figures |= {"with_pass": sum(seconds) / with_pass, "whole_call": sum(seconds) / call}
+    show(f"{title}, {distractors} distractors", figures | {"alone": sum(seconds[::every]) / alone})
 
 
 def parted_at_a_tie(head, grid, distractors, target, ours, theirs):
@@ -169,7 +180,7 @@ if __name__ == "__main__":
     def some(count):
         return max(1, round(given.share * count))
 
-    SEARCH, CONFIRMING = Stopwatch(Search, "result"), Stopwatch(Search, "_confirmed")
+    SEARCH, CONFIRMING = Stopwatch(Search, "results"), Stopwatch(Search, "_confirmed")
     if given.part == "picture":
         draw(Path("docs/swaps.png"))
     elif given.part == "command":
@@ -183,7 +194,10 @@ if __name__ == "__main__":
             extractor, head = trained(f"swaps-{name}", build, data, 400)
             with torch.no_grad():
                 features, slow = extractor(data.test.tensors[0][:2000]), name.startswith("7")
-                for distractors, count in ((1, 10 if "transformer" in name else 40), (20, 3 if slow else 20)):
+                for distractors, count in (
+                    (1, 10 if "transformer" in name else 50 if slow else 200),
+                    (20, 6 if slow else 100),
+                ):
                     if distractors == 1 or "transformer" not in name:
                         compare(f"digits {name}", head, features, np.arange(2000), distractors, some(count))
     else:
@@ -191,4 +205,4 @@ if __name__ == "__main__":
         for name in BIRDS:
             head = bird_head(birds, name)
             with torch.no_grad():
-                compare(f"birds {name}", head, birds.features, np.flatnonzero(~birds.train), 1, some(6))
+                compare(f"birds {name}", head, birds.features, np.flatnonzero(~birds.train), 1, some(3))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,23 +22,32 @@ from elsewise.nets.taps import Tap, listening
 _SQUASHES = {"_softmax": False, "_log_softmax": False, "sigmoid": True, "log_sigmoid_forward": True}  # Of one label?
 _AFTER_SQUASH = ("log", "exp", "clone", "_to_copy", "_unsafe_view")
 _LEAVING_TORCH = ("_local_scalar_dense", "equal", "allclose", "is_nonzero", "nonzero")
+_WORK_AT_ONCE, _LEAST_AT_ONCE = 2**31, 16
 
 
 @dataclass(frozen=True)
 class Pass:
-    """One image's way through the user's own network."""
+    """Some images' way through the user's own network."""
 
-    features: Tensor  # (cells, channels)
-    values: dict[Slot, Tensor]  # What the head reads, and its end.
-    scores: Tensor  # (1, outputs)
+    features: Tensor  # (images, cells, channels)
+    values: dict[Slot, Tensor]  # What the head reads, and its end, with one image after another along the first axis.
+    scores: Tensor  # (images, outputs)
+
+    def __getitem__(self, rows: np.ndarray | list[int]) -> "Pass":
+        """Return some images' part. They are given in order."""
+        if len(rows) == len(self.scores):
+            return self
+        index = torch.as_tensor(rows, device=self.features.device)
+
+        def part(value: Tensor) -> Tensor:
+            return value.unflatten(0, (len(self.scores), -1)).index_select(0, index).flatten(0, 1)
+
+        return Pass(part(self.features), {slot: part(each) for slot, each in self.values.items()}, part(self.scores))
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Where a network was cut. It is valid inside `running` and `unfused` alone.
-
-    Each pass takes one image, so that features do not depend on the batch, down to the last digit.
-    """
+    """Where a network was cut. It is valid inside `running` and `unfused` alone."""
 
     network: Network
     tap: Tap  # Its module is a description, since the grid need not be any module's output.
@@ -48,6 +58,7 @@ class Split:
     faithful: bool  # The recorded head gives the network's scores. If not, only whole passes do.
     bypassed: bool  # Some of the image reaches the scores without passing the grid.
     aligned: bool  # The grid lies over the image.
+    at_once: int = 1  # The most images in one pass.
 
     @classmethod
     def of(cls, network: Network, image: Tensor, context: Context) -> Self:
@@ -68,14 +79,21 @@ class Split:
             marks.setdefault(tape.steps[slot.step].mark, []).append(slot)
         before = max((slot for slot in named if slot <= cut), default=None)
         name = named.get(cut) or tape.steps[cut.step].name + (f" after {named[before]}" if before else "")
-        branches = any(step.name in _LEAVING_TORCH and not after.isdisjoint(step.reads) for step in tape.steps)
+        leaving = [step for step in tape.steps if step.name in _LEAVING_TORCH]
+        branches = any(not after.isdisjoint(step.reads) for step in leaving)
         split = cls(
             network, replace(tap, module=name), head, reading, marks, sum(step.work for step in tape.steps),
             faithful=not branches and all(step.repeatable for step in head.steps),
             bypassed=not downstream(tape.steps, [Slot(0)]).isdisjoint(head.sides) and not _is_residual(tape, head),
             aligned=lies_over_image(tape, Slot(0), cut, image, _spotted(image)),
         )  # fmt: skip
-        return replace(split, faithful=split.faithful and split._head_holds(image, context))
+        split = replace(split, faithful=split.faithful and split._head_holds(image, context))
+        # Only a small network gains by batches. Code that looks at values may do so for a whole batch.
+        at_once = min(network.batch_size, _WORK_AT_ONCE // split.work)
+        is_plain = split.faithful and not leaving and not network.anatomy.needs_pairs
+        if is_plain and at_once >= _LEAST_AT_ONCE and split._batches_hold(image, context):
+            return replace(split, at_once=at_once)
+        return split
 
     @property
     def cut(self) -> Slot:
@@ -89,26 +107,31 @@ class Split:
     def cells(self) -> int:
         return math.prod(self.tap.grid)
 
-    def run(self, image: Tensor, context: Context, features: Tensor | None = None) -> Pass:
-        """Run the user's own network on one image; if `features` are given, with them in place of its own."""
+    def run(self, images: Tensor, context: Context, features: Tensor | None = None) -> Pass:
+        """Run the user's own network on some images; if `features` are given, with them in place of their own."""
+        if len(images) == 1 < self.at_once:
+            # torch convolves a lone image in another way, whose rounding would break ties between equal cells.
+            return self.run(images[[0, 0]], context[[0, 0]], features)[[0]]
         with _Intercept(self, features) as seen:
-            scores = _scores(self.network, image, context)
-        if self.cut not in seen.values:
+            scores = _scores(self.network, images, context)
+        grid = seen.values.get(self.cut)
+        if grid is None or len(cells := cells_of(self.tap, grid[None])[0]) < len(images):
             raise InputError(
                 f"The network did not reach its grid of features ({self.tap.module}) for this image. "
                 "Name a layer that runs for every input, with Classifier(net, layers=[...])."
             )
-        return Pass(cells_of(self.tap, seen.values[self.cut][None])[0, 0].contiguous(), seen.values, scores)
+        return Pass(cells[: len(images)].contiguous(), seen.values, scores)
 
     def placed(self, whole: Tensor, features: Tensor) -> Tensor:
-        """Return a copy of the layer's `whole` output for each of `features`, shaped (rows, cells, channels)."""
+        """Return a copy of the layer's `whole` output for each of `features`: (rows, images, cells, channels)."""
         copies = whole.expand(len(features), *whole.shape).clone(memory_format=torch.contiguous_format)
-        cells_of(self.tap, copies).copy_(features[:, None])
+        cells_of(self.tap, copies).copy_(features)
         return copies
 
     def replayed(self, own: Pass, features: Tensor) -> dict[Slot, Tensor]:
         """Return every value in the head, for other features."""
-        return self.head.run({**own.values, self.cut: self.placed(own.values[self.cut], features[None])[0]})
+        grid = self.placed(own.values[self.cut], features[None])[0]
+        return self.head.run({**own.values, self.cut: grid}, len(features))
 
     def logits(self, ends: Tensor) -> Tensor:
         """Return the classes' logits for rows of the head's end."""
@@ -119,14 +142,32 @@ class Split:
         """Say whether the recorded head gives what the network gave in this pass."""
         if not own.values.keys() >= {self.end, *self.head.sides}:
             return False
-        return agree(self.replayed(own, own.features)[self.end], own.values[self.end], self.network.runner.dtype)
+        try:
+            end = self.replayed(own, own.features)[self.end]
+        except (RuntimeError, IndexError, AttributeError, TypeError):  # An operation that cannot be repeated.
+            return False
+        return agree(end, own.values[self.end], self.network.runner.dtype)
 
     def _head_holds(self, image: Tensor, context: Context) -> bool:
-        features = self.run(image, context).features
-        other = features[torch.randperm(len(features))] * (0.5 + torch.rand(features.shape)).to(features)
+        return self.reproduces(self.run(image, context, _shuffled(self.run(image, context).features)))
+
+    def _batches_hold(self, image: Tensor, context: Context) -> bool:
+        """Say whether two unlike images give together what each gives alone, with other features too."""
+        images, dtype = torch.cat([image, image.flip(-1) * 0.6 - 0.2 * image.std()]), self.network.runner.dtype
         try:
-            return self.reproduces(self.run(image, context, other))
-        except (RuntimeError, AttributeError, TypeError):  # An operation that cannot be repeated.
+            other = _shuffled(self.run(images, context[[0, 0]]).features)
+            for features in (None, other):
+                both = self.run(images, context[[0, 0]], features)
+                for row in (0, 1):
+                    ours, alone = (
+                        both[[row]],
+                        self.run(images[[row]], context, features if features is None else other[[row]]),
+                    )
+                    pairs = [(ours.scores, alone.scores), *((ours.values[s], v) for s, v in alone.values.items())]
+                    if not all(agree(mine.double(), theirs.double(), dtype) for mine, theirs in pairs):
+                        return False
+            return self.reproduces(both)
+        except Exception:  # The user's code may refuse such an image, and its layers may have the batch elsewhere.
             return False
 
 
@@ -148,6 +189,10 @@ class _Intercept(Marking):
                 result = value if isinstance(result, Tensor) else type(result)(results)
             self.values[slot] = value.clone(memory_format=torch.contiguous_format)
         return result
+
+
+def _shuffled(features: Tensor) -> Tensor:
+    return features[:, torch.randperm(features.shape[1])] * (0.5 + torch.rand(features.shape)).to(features)
 
 
 def _scores(network: Network, image: Tensor, context: Context) -> Tensor:

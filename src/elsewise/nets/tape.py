@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from elsewise.nets.freezing import uncompiled
 
-# An operation, the shape of its result, and how often that pair came before. It finds a step again in another pass.
+# An operation, the shape of a row of its result, and how often that pair came. It finds a step again in another pass.
 Mark = tuple[Any, tuple[int, ...], int]
 MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv"})
 
@@ -103,7 +103,7 @@ class Marking(TorchDispatchMode):
         return False  # Or torch would load its compiler, which takes seconds. `unfused` keeps it away.
 
     def mark(self, op: Any, results: list[Tensor]) -> Mark:
-        kind = op, tuple(getattr(results[0], "shape", ())) if results else ()
+        kind = op, tuple(getattr(results[0], "shape", ()))[1:] if results else ()
         self._seen[kind] += 1
         return *kind, self._seen[kind]
 

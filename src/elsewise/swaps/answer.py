@@ -1,7 +1,7 @@
 """The answer to "which regions of that image would flip this one?"."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from torch import Tensor
@@ -20,7 +20,8 @@ class Edit:
     cell: tuple[int, ...]
     source: tuple[int, ...]
     distractor: int  # Its place in `distractors`; or, where each image has several of its own, among those.
-    probability: float  # Of the target, after this edit and those before it.
+    # Of the target, after this edit and those before it. Its last digits depend on the batch, as the network's do.
+    probability: float = field(compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from elsewise.swaps.summaries import After, AtState, Summary
 
 @dataclass(frozen=True, eq=False)
 class Attention(Summary):
-    """Its slot is the product of the attention and the values, shaped (heads, tokens, width)."""
+    """Its slot is the product of the attention and the values, shaped (heads, tokens, width). It takes one image."""
 
     logits: Slot  # Of the attention.
     values: Slot
@@ -46,13 +46,13 @@ class Attention(Summary):
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
         patches = slice(self.first, self.first + split.cells)
         front = Stretch(split.head.steps, [split.cut], [self.logits, self.values])
-        grids = split.placed(own.values[split.cut], sources.unflatten(0, (-1, split.cells)))
+        grids = split.placed(own.values[split.cut], sources[0].unflatten(0, (-1, 1, split.cells)))
         runs = (front.run({**own.values, split.cut: grid}) for grid in grids)
         parts = [(logits[..., patches], values[:, patches]) for logits, values in map(self._terms, runs)]
         new_logits = torch.cat([logits for logits, _ in parts], 2).permute(2, 0, 1)
         new_values = torch.cat([values for _, values in parts], 1).transpose(0, 1)[:, :, None].contiguous()
 
-        def at(values: Values, _features: Tensor) -> After:
+        def at(values: Values, _features: Tensor, _images: Tensor) -> After:
             logits, old_values = self._terms(values)
             left_out = torch.eye(self.tokens, dtype=torch.bool, device=logits.device)[patches]
             others = logits[:, :, None].masked_fill(left_out, -torch.inf)  # (heads, read, cells, tokens)
@@ -116,7 +116,7 @@ class Mixtures:
 
     def __call__(self, rows: Tensor, columns: Tensor) -> Tensor:
         share = (self.new_weights[columns] - self.weights[rows, None]).sigmoid()
-        return self.means[rows, None].lerp(self.new_values[columns], share[..., None].to(self.means))
+        return self.means[rows, None].lerp(self.new_values[columns], share[..., None].to(self.means))[None]
 
     def along(self, direction: Tensor) -> Tensor:
         """Return the product of `direction` and the summary after every edit, shaped (cells, sources)."""

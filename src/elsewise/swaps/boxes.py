@@ -17,6 +17,8 @@ def box_of(cell: Sequence[int], grid: Sequence[int], size: Sequence[int]) -> Box
 
 def paste(image: Tensor, box: Box, other: Tensor, source: Box) -> None:
     """Copy a tile of `other` into `image`, both with channels first. Tiles may differ by a pixel."""
-    for axis, ((start, end), (first, last)) in enumerate(zip(box, source), 1):
-        other = other.index_select(axis, first + torch.arange(end - start) * (last - first) // (end - start))
+    other = other[(slice(None), *(slice(*ends) for ends in source))]
+    for axis, (start, end) in enumerate(box, 1):
+        if other.shape[axis] != end - start:
+            other = other.index_select(axis, torch.arange(end - start) * other.shape[axis] // (end - start))
     image[(slice(None), *(slice(*ends) for ends in box))] = other

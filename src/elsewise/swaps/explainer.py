@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,9 +24,9 @@ from elsewise.nets.rows import joined
 from elsewise.nets.tape import unfused
 from elsewise.nets.targets import read_classes
 from elsewise.swaps.answer import Setup, SwapAnswer
-from elsewise.swaps.asking import Asker, Row
+from elsewise.swaps.asking import Asker, Question
 from elsewise.swaps.distractors import read_distractors
-from elsewise.swaps.halves import Halves, Misread, read_one
+from elsewise.swaps.halves import Halves, Misread, read
 from elsewise.swaps.matching import Matcher
 from elsewise.swaps.settings import SECONDS, Settings
 
@@ -34,7 +34,7 @@ MISALIGNED = (
     "The network crops, pads or turns the image before its first convolution, so the boxes and composites lie in the "
     "wrong place. Do that to the images beforehand, or in load=."
 )
-_ROWS_IN_A_PART = 16
+_ROWS_IN_A_PART = 16  # At the most, for a network that takes one image at a time.
 
 
 class FeatureSwap:
@@ -125,7 +125,8 @@ class FeatureSwap:
         asked = [None] if target is None else read_classes(target, len(source), classes)
         targets = asked * (len(source) // len(asked))
         with Progress(progress).task("Swapping") as show:
-            for rows in source.chunks(size=min(_ROWS_IN_A_PART, halves.network.batch_size)):
+            size = max(halves.split.at_once, min(_ROWS_IN_A_PART, halves.network.batch_size))
+            for rows in source.chunks(size=size):
                 with private_state(), running(self.classifier, halves.network.device), unfused():
                     try:
                         part = self._part(asker, source, further, rows, targets, faults)
@@ -163,20 +164,30 @@ class FeatureSwap:
         self, asker: Asker, source: Images, context: Context, numbers: np.ndarray, targets: list[Any], faults: list[str]
     ) -> SwapAnswer:
         inputs = torch.zeros(len(numbers), *source.layout.given, dtype=source.dtype)
-        composites, rows = inputs.clone(), [Row() for _ in numbers]
         affines = None if source.affine(0) is None else torch.eye(4, dtype=torch.float64).repeat(len(numbers), 1, 1)
-        for place, (number, row) in enumerate(zip(numbers.tolist(), rows)):
-            row.target = -1 if targets[number] is None else targets[number]
+
+        def asked(places: np.ndarray) -> list[Question]:
+            rows = numbers[places]
+            wanted = [(number, targets[number]) for number in rows.tolist()]
             try:
-                inputs[place] = composites[place] = source.fetch(numbers[place : place + 1])[0]
+                inputs[places] = source.fetch(rows).to(inputs)
                 if affines is not None:
-                    affines[place] = torch.from_numpy(source.affine(number))
-                image = read_one(source, number, inputs[place : place + 1])
-                composite = asker.ask(row, number, image, context[[number]], targets[number])
-                composites[place] = source.layout.to_given(composite)[0]
+                    affines[places] = cast(Tensor, source.affines(rows))
+                images = read(source, rows, inputs[places])
             except InputError as error:
-                row.notes = str(error)
-                faults.append(row.notes)
+                if len(places) > 1:
+                    return [question for half in np.array_split(places, 2) for question in asked(half)]
+                (question := Question(*wanted[0])).fail(error)
+                return [question]
+            return asker.ask(wanted, images, context[rows])
+
+        runs = source.chunks(np.arange(len(numbers)), asker.halves.split.at_once)
+        questions, composites = [question for places in runs for question in asked(places)], inputs.clone()
+        for composite, question in zip(composites, questions):
+            if question.composite is not None:
+                composite.copy_(source.layout.to_given(question.composite[None])[0])
+        rows = [question.row for question in questions]
+        faults += [str(question.row.notes) for question in questions if question.failed]
         columns: dict[str, Any] = {name: [getattr(row, name) for row in rows] for name in vars(rows[0])}
         columns |= {name: torch.tensor(each) for name, each in columns.items() if isinstance(each[0], int | float)}
         columns |= {"affines": affines, "files": source.files(numbers), "setup": self._setup(asker.halves)}

@@ -1,4 +1,4 @@
-"""The fewest edits that put the target ahead of every rival, for a linear head: a bound, and an integer program."""
+"""The fewest edits that put the target ahead of every rival, for a linear head: an integer program."""
 
 import time
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ import numpy as np
 
 from elsewise.swaps.linear import Gains
 
-_BOUNDING_RIVALS, _ADDED_RIVALS = 8, 4
+MOST_GAINS = 2**25
+_ADDED_RIVALS = 4
 
 
 @dataclass(frozen=True)
@@ -16,31 +17,6 @@ class Solved:
 
     allowed: np.ndarray | None
     proved: bool
-
-
-def least_possible(gains: Gains, slack: float) -> int | None:
-    """Return a count that no set of edits can beat, or None if no set flips. Leads of −`slack` count as wins.
-
-    Any few rivals give a true bound, so it takes those that are furthest ahead.
-    """
-    rivals = np.argsort(gains.leads)[:_BOUNDING_RIVALS]
-    wins = (gains.leads[rivals] + _most_gained(gains, rivals) >= -slack).all(1)
-    return int(wins.argmax()) if wins.any() else None
-
-
-def _most_gained(gains: Gains, rivals: np.ndarray) -> np.ndarray:
-    """Return for each count of edits, from none, the most that they could gain on each rival alone."""
-    coming, leaving = gains.coming[:, rivals], gains.leaving[:, rivals]
-
-    def best(values: np.ndarray) -> np.ndarray:
-        return np.sort(values, 0)[::-1][: len(leaving)].cumsum(0)
-
-    if gains.pooled:
-        most = best(coming[0].T) + best(-leaving)
-    else:
-        coming -= leaving[:, :, None]
-        most = np.minimum(best(coming.max(2)), best(coming.max(0).T))
-    return np.concatenate([np.zeros((1, len(rivals))), most])
 
 
 def fewest(gains: Gains, least: int, most: int, margin: float, deadline: float) -> Solved:
@@ -97,7 +73,7 @@ class _Pairs:
     def __init__(self, gains: Gains, rivals: np.ndarray, most: int, margin: float) -> None:
         from scipy.sparse import csr_array
 
-        others = _most_gained(gains, rivals)[:most].max(0)
+        others = gains.most(rivals, most)
         table = gains.coming[:, rivals].swapaxes(1, 2) - gains.leaving[:, None, rivals]
         self._useful = (gains.leads[rivals] + others + table >= margin).all(2)
         cells, sources = np.nonzero(self._useful)

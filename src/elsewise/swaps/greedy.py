@@ -1,40 +1,34 @@
-"""The published search: make the edit that most raises the target's probability, again and again."""
+"""The published search: make the edit that most raises the target's probability, again and again.
 
-from collections.abc import Iterator
-from typing import Protocol
+No cell of either image is used twice. Of equal edits the first wins, by cell and then by source.
+"""
+
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-Pair = tuple[int, int]  # A cell of the image, and a cell of its distractors, which are numbered one after another.
+
+class Walks(NamedTuple):
+    """The edits made so far, with one row for each image of a batch."""
+
+    counts: np.ndarray
+    pairs: np.ndarray  # A cell of the image, and a cell of its distractors, which are numbered one after another.
+    odds: np.ndarray  # The target's log-odds after each edit.
+    close: np.ndarray  # The target has won, or is behind by no more than rounding explains.
+    stuck: np.ndarray  # No edit is left.
+
+    @classmethod
+    def begun(cls, images: int, most: int) -> Self:
+        pairs, odds = np.empty((images, most, 2), np.int64), np.empty((images, most))
+        return cls(np.zeros(images, np.int64), pairs, odds, np.zeros(images, bool), np.zeros(images, bool))
 
 
 class Trials(Protocol):
-    """An image's features as edits have left them, and what each further edit would do."""
+    """Some images' features as edits have left them.
 
-    logits: np.ndarray
-
-    @property
-    def tie(self) -> float:
-        """Log-odds this close differ by rounding alone."""
-
-    def log_odds(self, bonus: np.ndarray) -> np.ndarray:
-        """Return the target's log-odds after each edit, as a new array. Where `bonus` is −inf, any number will do."""
-
-    def apply(self, cell: int, source: int) -> None: ...
-
-
-def greedy(trials: Trials, bonus: np.ndarray) -> Iterator[Pair]:
-    """Apply and yield edits until no pair is left. Of equal edits the first wins, by cell and then by source.
-
-    `bonus`, shaped (cells, sources), is added to each edit's log-odds. It is −inf for pairs that may not be used.
+    It is made with a `bonus` shaped (images, cells, sources), or None. That is added to each edit's log-odds, and is
+    −inf for pairs that may not be used.
     """
-    bonus = bonus.copy()
-    for _ in range(min(bonus.shape)):
-        merit = trials.log_odds(bonus)
-        merit += bonus
-        if not (best := merit.max()) > -np.inf:
-            return
-        cell, source = divmod(int((merit >= best - trials.tie).argmax()), bonus.shape[1])
-        trials.apply(cell, source)
-        bonus[cell], bonus[:, source] = -np.inf, -np.inf
-        yield cell, source
+
+    def advance(self, walks: Walks, images: np.ndarray, hurried: bool) -> None:
+        """Add an edit to each of `images`; or, unless hurried, some more, but none after one that is close."""

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from elsewise.nets.tape import unfused
 from elsewise.swaps.heads import head_of
 
 MOST_BYTES_KEPT = 2**28
+_FAILS = "The network fails on this image or its distractor", "Check their values."
 
 
 class Misread(Exception):
@@ -31,7 +34,7 @@ class Seen:
 
     image: Tensor
     features: Tensor
-    logits: Tensor
+    called: int
     patches: Tensor | None = None
 
 
@@ -73,11 +76,17 @@ class Halves:
                 return False
         return torch.equal(now.features, self._witness.features) and torch.equal(now.scores, self._witness.scores)
 
-    def run(self, image: Tensor, context: Context, features: Tensor | None = None) -> Pass:
-        with explained("The network fails on this image or its distractor", "Check their values."):
-            run = self.split.run(image, context, features)
+    def run(self, images: Tensor, context: Context, features: Tensor | None = None) -> Pass:
+        with explained(*_FAILS):
+            run = self.split.run(images, context, features)
         self.check(run.scores)
         return run
+
+    def scores(self, images: Tensor, context: Context) -> Tensor:
+        with explained(*_FAILS):
+            scores = self.network.scores(images, context)
+        self.check(scores)
+        return scores
 
     def check(self, scores: Tensor) -> None:
         try:
@@ -87,29 +96,59 @@ class Halves:
                 raise Misread(str(error)) from None
             raise
 
-    def logits(self, run: Pass) -> Tensor:
-        return self.network.reading.logits(run.scores)[0].cpu()
+    def logits(self, scores: Tensor) -> Tensor:
+        return self.network.reading.logits(scores).cpu()
 
-    def seen(self, image: Tensor, context: Context) -> Seen:
-        """Return a distractor's features. Those used last are remembered, by the values of the image."""
-        digest = hashlib.sha256()
-        for part in (image, *context.tensors):
-            digest.update(part.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        if (key := digest.digest()) not in self._seen:
-            run = self.run(image, context)
-            self._seen[key] = Seen(image[0], run.features, self.logits(run))
-            # Half as much again, for its patches.
-            if 1.5 * len(self._seen) * (image.nbytes + run.features.nbytes) > MOST_BYTES_KEPT and len(self._seen) > 1:
-                self._seen.popitem(last=False)
-        self._seen.move_to_end(key)
-        return self._seen[key]
+    def seen(self, given: list[tuple[Tensor | InputError, Context]]) -> list[Seen | InputError]:
+        """Return each distractor's features, or its fault. Those used last are remembered, by their values."""
+        keys = [image if isinstance(image, InputError) else _digest(image, context) for image, context in given]
+        found: dict[Any, Seen | InputError] = {key: self._seen[key] for key in keys if key in self._seen}
+        new = [
+            (key, *each) for key, each in dict(zip(keys, given)).items() if isinstance(key, bytes) and key not in found
+        ]
+        for start in range(0, len(new), self.split.at_once):
+            digests, images, contexts = zip(*new[start : start + self.split.at_once])
+            found.update(zip(digests, self._looked_at(images, contexts)))
+        for key, seen in found.items():
+            if isinstance(seen, Seen):
+                self._seen[key] = seen
+                self._seen.move_to_end(key)
+                size = 1.5 * (seen.image.nbytes + seen.features.nbytes)  # Half as much again, for its patches.
+                while len(self._seen) > max(1, MOST_BYTES_KEPT / size):
+                    self._seen.popitem(last=False)
+        return [key if isinstance(key, InputError) else found[key] for key in keys]
+
+    def _looked_at(self, images: Sequence[Tensor], contexts: Sequence[Context]) -> list[Seen | InputError]:
+        try:
+            run = self.run(torch.stack(tuple(images)), Context.joined(contexts))
+        except InputError as error:
+            if len(images) == 1:
+                return [error]
+            return [self._looked_at([image], [context])[0] for image, context in zip(images, contexts)]
+        rows = zip(images, run.features, self.logits(run.scores).argmax(1).tolist())
+        return [Seen(image.clone(), features.clone(), called) for image, features, called in rows]
 
 
-def read_one(source: Images, row: int, fetched: Tensor | None = None) -> Tensor:
-    """Return a batch of one finite image, with channels first, and with all the digits that it has."""
-    image = source.layout.to_standard(source.fetch(np.array([row])) if fetched is None else fetched)
-    image = image if image.dtype == torch.float64 else image.float()
-    return image if image.sum().isfinite() else source.read_checked(np.array([row]))
+def read_sound(source: Images, rows: np.ndarray) -> list[Tensor | InputError]:
+    """Return each image as `read` does, or its fault."""
+    try:
+        return [*read(source, rows)]
+    except InputError as error:
+        return [error] if len(rows) == 1 else [read_sound(source, row)[0] for row in rows[:, None]]
+
+
+def read(source: Images, rows: np.ndarray, fetched: Tensor | None = None) -> Tensor:
+    """Return finite images, with channels first, and with all the digits that they have."""
+    images = source.layout.to_standard(source.fetch(rows) if fetched is None else fetched)
+    images = images if images.dtype == torch.float64 else images.float()
+    return images if images.sum().isfinite() else source.read_checked(rows)
+
+
+def _digest(image: Tensor, context: Context) -> bytes:
+    digest = hashlib.sha256(np.ascontiguousarray(image.numpy()).data)
+    for part in context.tensors:
+        digest.update(part.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.digest()
 
 
 def _first_sound(images: Images) -> Tensor:
@@ -117,7 +156,7 @@ def _first_sound(images: Images) -> Tensor:
     sound, fault = [], None
     for row in range(len(images)):
         try:
-            sound.append(read_one(images, row))
+            sound.append(read(images, np.array([row])))
         except InputError as error:
             fault = fault or error
         if len(sound) == 2:

@@ -29,6 +29,11 @@ class Head:
     tail: Stretch
     linear: np.ndarray | None = None  # In float64: (cells or 1, classes, channels).
     exact: Stretch | None = None  # The whole head in float64, to settle what is close.
+    shapes: tuple[torch.Size, ...] = ()  # Of one image's summaries.
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
 
     def needed(self, values: Values) -> dict[Slot, Tensor]:
         """Return the summaries and sides, as the tail takes them."""
@@ -36,9 +41,10 @@ class Head:
         narrowed = first.narrowed if isinstance(first, Attention) else lambda value: value
         return {slot: narrowed(values[slot]) for slot in (*self.tail.starts, *self.tail.sides)}
 
-    def edited(self, afters: list[After], needed: Values, rows: Tensor, columns: Tensor) -> list[Tensor]:
-        """Return each summary after each edit that joins one of `rows` and one of `columns`."""
-        return [after(rows, columns).reshape(-1, *needed[slot].shape) for slot, after in zip(self.tail.starts, afters)]
+    def edited(self, afters: list[After], rows: Tensor, columns: Tensor) -> list[Tensor]:
+        """Return each summary after each edit that joins one of `rows` and one of `columns`, as (images, edits, ...)."""
+        edits = len(rows) * len(columns)
+        return [after(rows, columns).reshape(-1, edits, *shape) for shape, after in zip(self.shapes, afters)]
 
 
 def head_of(split: Split, own: Pass) -> Head | None:
@@ -48,7 +54,11 @@ def head_of(split: Split, own: Pass) -> Head | None:
     for form in _forms(split, own):
         # A form is a guess at the head's shapes, and a wrong one may not run at all.
         with suppress(RuntimeError, IndexError, ValueError):
-            if (head := form()) and _holds(head, split, own):
+            if (head := form()) is None:
+                continue
+            needed = head.needed(split.replayed(own, own.features))
+            head = replace(head, shapes=tuple(needed[slot].shape for slot in head.tail.starts))
+            if _holds(head, split, own):
                 return head if head.linear is not None else replace(head, exact=_exact(split, own))
     return None
 
@@ -64,7 +74,7 @@ def _exact(split: Split, own: Pass) -> Stretch | None:
     if split.head.work <= _MOST_EXACT_WORK:
         with suppress(RuntimeError):
             exact, values = split.head.in_float64(), {slot: in_float64(each) for slot, each in own.values.items()}
-            grids = split.placed(values[split.cut], torch.stack([own.features, own.features.flip(0) * 2]).double())
+            grids = split.placed(values[split.cut], torch.stack([own.features, own.features.flip(1) * 2]).double())
             if agree(exact.tried_on([grids], values).many([grids], values)[0], own.values[split.end].flatten()):
                 return exact
     return None
@@ -74,7 +84,7 @@ def _reducing(split: Split, own: Pass) -> Head | None:
     """Return a head that starts with affine maps, maxima or variances of the grid, if it does."""
     affine, values = affine_slots(split.head), split.replayed(own, own.features)
     summaries: list[Summary] = []
-    for slot, pooling in dict(_exits(split, affine, values, own.features)).items():
+    for slot, pooling in dict(_exits(split, affine, values, own.features[0])).items():
         if pooling:
             summaries.append(pooling)
         elif _is_grid(split, slot) or (weights := weights_of(split, own, slot)) is None:
@@ -119,18 +129,18 @@ def _is_grid(split: Split, slot: Slot) -> bool:
 
 def _holds(head: Head, split: Split, own: Pass) -> bool:
     """Say whether some edits, with cells that are large enough to matter, end as they do in the recorded head."""
-    features = own.features
+    (features,), first = own.features, torch.zeros(1, dtype=torch.long, device=own.features.device)
     sizes = (features.abs().mean() + 1e-6) * torch.tensor([1, 4, math.sqrt(split.cells)]).to(features)
     rows, columns = (torch.randperm(split.cells)[:_TRIED].to(features.device) for _ in range(2))
     sources = features.flip(0).clone()
     sources[columns] += sizes[: len(columns), None] * torch.rand(len(columns), features.shape[1]).to(features)
-    values = split.replayed(own, features)
-    afters = [summary.facing(split, own, sources)(values, features) for summary in head.summaries]
+    values = split.replayed(own, own.features)
+    afters = [summary.facing(split, own, sources[None])(values, own.features, first) for summary in head.summaries]
     needed = head.needed(values)
-    starts = head.edited(afters, needed, rows, columns)
+    starts = [each[0] for each in head.edited(afters, rows, columns)]
     ours = head.tail.tried_on([each[::2] for each in starts], needed).many(starts, needed)
     pairs = zip(ours[:: len(columns) + 1], rows, columns)
     return all(
-        agree(end, split.replayed(own, features.index_put((row,), sources[column]))[split.end].flatten())
+        agree(end, split.replayed(own, features.index_put((row,), sources[column])[None])[split.end].flatten())
         for end, row, column in pairs
     )

@@ -1,152 +1,173 @@
-"""From one image's features and its distractors' to edits that the user's own network has confirmed."""
+"""From some images' features and their distractors' to edits that the user's own network has confirmed."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from elsewise.core.errors import InputError
 from elsewise.core.status import Status
-from elsewise.nets.split import Pass, Split
-from elsewise.swaps.fewest import fewest, least_possible
-from elsewise.swaps.greedy import Pair, Trials, greedy
+from elsewise.swaps.batch import Batch, log_odds
+from elsewise.swaps.fewest import MOST_GAINS, fewest
+from elsewise.swaps.greedy import Trials, Walks
 from elsewise.swaps.heads import Head
-from elsewise.swaps.linear import MOST_GAINS, Gains, LinearTrials
+from elsewise.swaps.linear import Gains, Linear, LinearTrials
 from elsewise.swaps.settings import Settings
-from elsewise.swaps.trials import HeadTrials, PassTrials
+from elsewise.swaps.trials import HeadTrials, NetworkTrials, PassTrials
 
 _EARLIER = "A transformer may decide before its last block. Name an earlier one with layers= (--layers)."
 _SHORTLISTED = "Each step tried only the edits that the gradient favours, since this head is slow."
 _POWERS_OF_WEIGHT, _HALVINGS = (-7.0, 1.0), 5
 _NO_FLIP = "No set of swaps with these distractors makes the target win."
+_NONE = np.empty(0)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Found:
     status: Status
-    pairs: tuple[Pair, ...] = ()
-    logits: tuple[np.ndarray, ...] = ()  # After each edit.
-    confirmed: Pass | None = None  # The network's own pass with all the edits.
+    pairs: np.ndarray  # As in `Walks`, as are the odds. Both are empty unless the network has confirmed the flip.
+    odds: np.ndarray
     note: str | None = None
+
+    @classmethod
+    def nothing(cls, status: Status, note: str) -> "Found":
+        return cls(status, _NONE, _NONE, note)
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """One image against its distractors. `run` is the user's network with other features in place of the image's."""
-
-    split: Split
+    batch: Batch
     head: Head | None
-    own: Pass
-    sources: Tensor
-    target: int
-    run: Callable[[Tensor], Pass]
     settings: Settings
 
-    def result(self, likeness: np.ndarray | None = None) -> Found:
-        """`likeness` says of each cell and source how surely they show the same part."""
-        deadline = time.monotonic() + self.settings.seconds
-        weights = None if self.head is None else self.head.linear
-        if weights is not None and weights[..., 0].size * len(self.sources) <= MOST_GAINS:
-            return self._linear(weights, likeness, deadline)
-        if self.settings.search == "fewest":
+    def results(self, likeness: Callable[[int], np.ndarray] | None = None) -> list[Found]:
+        """`likeness` says for a row how surely each cell and source show the same part."""
+        batch, weights = self.batch, None if self.head is None else self.head.linear
+        if self.settings.search == "fewest" and (
+            weights is None or weights[..., 0].size * batch.sources.shape[1] > MOST_GAINS
+        ):
             raise InputError(
                 "The fewest edits can be found only for a linear head, and for a flattened one only with up to "
                 f"{MOST_GAINS:,} pairs of cells times classes. Give fewer distractors, or use the greedy search."
             )
-        given = self.split, self.own, self.sources, self.target, self.settings.exhaustive
-        begin = partial(PassTrials, self.run, *given) if self.head is None else partial(HeadTrials, self.head, *given)
-        found = self._matched(self._greedy(trials := begin(), None, deadline), begin, likeness, deadline)
-        too_late = found.status == Status.NOT_FOUND and self.split.tap.arrangement.startswith("tokens")
-        notes = [found.note, too_late and _EARLIER, trials.shortlisted and _SHORTLISTED]
-        return replace(found, note=" ".join(note for note in notes if note) or None)
+        started = time.monotonic()
+        results = self._greedy(trials := self._trials(None), started + len(batch) * self.settings.seconds)
+        seconds = self.settings.seconds - (time.monotonic() - started) / len(batch)
+        if likeness:
+            results = [
+                self._of(row)._matched(found, likeness(row), seconds) if len(found.pairs) else found
+                for row, found in enumerate(results)
+            ]
+        if weights is not None:
+            return self._judged(weights, results, seconds)
+        shortlisted = isinstance(trials, NetworkTrials) and trials.shortlisted
+        for found in results:
+            too_late = found.status == Status.NOT_FOUND and batch.split.tap.arrangement.startswith("tokens")
+            notes = [found.note, too_late and _EARLIER, shortlisted and _SHORTLISTED]
+            found.note = " ".join(note for note in notes if note) or None
+        return results
 
-    def _greedy(self, trials: Trials, bonus: np.ndarray | None, deadline: float, most: int | None = None) -> Found:
-        pairs, logits = list[Pair](), list[np.ndarray]()
-        bonus = np.zeros((self.split.cells, len(self.sources))) if bonus is None else bonus
-        for pair in islice(greedy(trials, bonus), min(most or len(bonus), self.settings.max_edits or len(bonus))):
-            pairs.append(pair)
-            logits.append(now := trials.logits.copy())
+    def _of(self, row: int) -> "Search":
+        return replace(self, batch=self.batch[[row]])
+
+    def _trials(self, bonus: np.ndarray | None) -> Trials:
+        if self.head is None:
+            return PassTrials(self.batch, bonus, self.settings.exhaustive)
+        if self.head.linear is None:
+            return HeadTrials(self.head, self.batch, bonus, self.settings.exhaustive)
+        return LinearTrials(self.head.linear, self.batch, bonus)
+
+    @property
+    def _most(self) -> int:
+        return min(cells := self.batch.split.cells, self.settings.max_edits or cells)
+
+    def _greedy(self, trials: Trials, deadline: float, most: int | None = None) -> list[Found]:
+        most = min(most or self._most, self._most)
+        walks, going = Walks.begun(len(self.batch), most), np.arange(len(self.batch))
+        late = time.monotonic() > deadline
+        while len(going):
+            trials.advance(walks, going, late)
             # Our sums round otherwise than the network's, so it has the last word on all that is close.
-            if now[self.target] >= now.max() - self._slack(now) and (confirmed := self._confirmed(pairs)):
-                return Found(Status.FOUND, tuple(pairs), tuple(logits), confirmed)
-            if time.monotonic() > deadline:
-                return Found(Status.TIMEOUT, note=f"The time ran out after {len(pairs)} edits.")
-        return Found(Status.NOT_FOUND, note=f"The target had not won after {len(pairs)} edits.")
+            if len(close := going[walks.close[going]]):
+                walks.close[close] = self._confirmed(walks, close)
+            going = going[~(walks.close | walks.stuck | (walks.counts == most))[going]]
+            if late := time.monotonic() > deadline:
+                break
+        ended = walks.stuck | (walks.counts == most)
+        return [
+            Found(Status.FOUND, pairs[:count], odds[:count])
+            if flipped
+            else Found.nothing(Status.NOT_FOUND, f"The target had not won after {count} edits.")
+            if over
+            else Found.nothing(Status.TIMEOUT, f"The time ran out after {count} edits.")
+            for count, pairs, odds, flipped, over in zip(
+                walks.counts.tolist(), walks.pairs, walks.odds, walks.close.tolist(), ended.tolist()
+            )
+        ]
 
-    def _matched(
-        self, plain: Found, begin: Callable[[], Trials], likeness: np.ndarray | None, deadline: float
-    ) -> Found:
+    def _confirmed(self, walks: Walks, rows: np.ndarray) -> np.ndarray:
+        """Say for which rows the network itself decides for the target, and note its own odds."""
+        batch, counts = self.batch, walks.counts[rows]
+        places, steps = np.nonzero(np.arange(walks.pairs.shape[1]) < counts[:, None])
+        (cells, sources), features = walks.pairs[rows[places], steps].T, batch.own.features[rows]
+        features[places, cells] = batch.sources[rows[places], sources]
+        logits = batch.logits(rows, features).cpu()
+        walks.odds[rows, counts - 1] = log_odds(logits[:, None].double(), batch.targets[rows])[:, 0].numpy()
+        return logits.argmax(1).numpy() == batch.targets[rows]
+
+    def _matched(self, plain: Found, likeness: np.ndarray, seconds: float) -> Found:
         """Give likeness as much weight as it can have while the flip takes at most one edit more than `plain`."""
-        if likeness is None or not plain.pairs:
-            return plain
-        logits = self.split.network.reading.logits(self.own.scores)[0].double().cpu().numpy()
+        batch, deadline = self.batch, time.monotonic() + seconds
+        logits = batch.split.network.reading.logits(batch.own.scores)
         # The weight is counted in what an edit must gain, so that the scale of the logits does not matter.
-        unit = (np.logaddexp.reduce(np.delete(logits, self.target)) - logits[self.target]) / len(plain.pairs)
+        unit = -float(log_odds(logits[:, None].double(), batch.targets)) / len(plain.pairs)
         results, (low, high) = [plain], _POWERS_OF_WEIGHT
         for _ in range(_HALVINGS):
             power = (low + high) / 2
-            found = self._greedy(begin(), likeness * unit * 2**power, deadline, len(plain.pairs) + 1)
+            (found,) = self._greedy(self._trials(likeness[None] * unit * 2**power), deadline, len(plain.pairs) + 1)
             if found.status == Status.TIMEOUT:
                 results = [replace(each, note="The time ran out while parts were matched.") for each in results]
                 break
-            results += [found] if found.pairs else []
-            low, high = (power, high) if found.pairs else (low, power)
-        return max(results, key=lambda each: np.mean([likeness[pair] for pair in each.pairs]))
+            results += [found] if len(found.pairs) else []
+            low, high = (power, high) if len(found.pairs) else (low, power)
+        return max(results, key=lambda each: likeness[*each.pairs.T].mean())
 
-    def _linear(self, weights: np.ndarray, likeness: np.ndarray | None, deadline: float) -> Found:
-        logits = self.split.logits(self.own.values[self.split.end][None])[0]
-        arrays = (each.cpu().double().numpy() for each in (self.own.features, self.sources, logits))
-        gains = Gains(weights, next(arrays), next(arrays), next(arrays), self.target)
-        slack = self._slack(gains.start) + self._rounding * float(np.abs(gains.leaving).max())
-        if (least := least_possible(gains, slack)) is None:
-            return Found(Status.INFEASIBLE, note=_NO_FLIP)
-        least, begin = max(1, least), partial(LinearTrials, gains)
-        found = self._matched(self._greedy(begin(), None, deadline), begin, likeness, deadline)
-        if len(found.pairs) == least:
-            return replace(found, status=Status.OPTIMAL)
-        if self.settings.search == "fewest":
-            return self._fewest(gains, found, least, slack, deadline)
-        if found.status == Status.NOT_FOUND:
-            return replace(found, note=f"{found.note} The search `fewest` would tell whether other edits could.")
-        return found
+    def _judged(self, weights: np.ndarray, results: list[Found], seconds: float) -> list[Found]:
+        """Say of each result on a linear head whether fewer edits could do, or any."""
+        never = self.batch.split.cells + 1
+        known = [len(found.pairs) or never for found in results]
+        for row, least in enumerate(Linear.of(weights, self.batch).least_edits(known, self.batch.rounding)):
+            if least == never:
+                results[row] = Found.nothing(Status.INFEASIBLE, _NO_FLIP)
+            elif least == known[row]:
+                results[row].status = Status.OPTIMAL
+            elif self.settings.search == "fewest":
+                results[row] = self._of(row)._fewest(weights, results[row], least, time.monotonic() + seconds)
+            elif results[row].status == Status.NOT_FOUND:
+                results[row].note = f"{results[row].note} The search `fewest` would tell whether other edits could."
+        return results
 
-    def _fewest(self, gains: Gains, best: Found, least: int, slack: float, deadline: float) -> Found:
+    def _fewest(self, weights: np.ndarray, best: Found, least: int, deadline: float) -> Found:
         """Try to beat the greedy edits. A proof counts near misses as flips, so that rounding cannot undo it."""
-        most = len(best.pairs) - 1 if best.pairs else min(self.split.cells, self.settings.max_edits or self.split.cells)
+        most = len(best.pairs) - 1 if len(best.pairs) else self._most
         if least > most:
             return best
+        gains = Gains(Linear.of(weights, self.batch))
+        slack = self.batch.rounding * gains.scale
         for margin in (-slack, slack):  # The second only if the network does not confirm a near miss.
             solved = fewest(gains, least, most, margin, deadline)
             proved = solved.proved and margin < 0
             if solved.allowed is None:
                 break
-            found = self._greedy(LinearTrials(gains), np.where(solved.allowed, 0.0, -np.inf), np.inf)
-            if found.pairs:
+            (found,) = self._greedy(self._trials(np.where(solved.allowed, 0.0, -np.inf)[None]), np.inf)
+            if len(found.pairs):
                 best = found
                 break
-        if best.pairs:
+        if len(best.pairs):
             unproved = "Rounding leaves open" if solved.proved else "The time ran out before it was clear"
             note = None if proved else f"{unproved} whether fewer edits would do."
             return replace(best, status=Status.OPTIMAL if proved else Status.FOUND, note=note)
-        if proved and most == self.split.cells:
-            return Found(Status.INFEASIBLE, note=_NO_FLIP)
-        return best if solved.proved else Found(Status.TIMEOUT, note="The time ran out before any edits were found.")
-
-    def _confirmed(self, pairs: list[Pair]) -> Pass | None:
-        cells, sources = map(list, zip(*pairs))
-        features = self.own.features.clone()
-        features[cells] = self.sources[sources]
-        edited = self.run(features)
-        return edited if int(self.split.network.reading.logits(edited.scores).argmax()) == self.target else None
-
-    @property
-    def _rounding(self) -> float:
-        return max(1e-5, 2 * torch.finfo(self.split.network.runner.dtype).eps)
-
-    def _slack(self, logits: np.ndarray) -> float:
-        return self._rounding * (abs(logits.max()) + abs(logits[self.target]))
+        if proved and most == self.batch.split.cells:
+            return Found.nothing(Status.INFEASIBLE, _NO_FLIP)
+        return best if solved.proved else Found.nothing(Status.TIMEOUT, "The time ran out before any edits were found.")

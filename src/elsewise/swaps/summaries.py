@@ -13,10 +13,10 @@ from elsewise.nets.split import Pass, Split
 from elsewise.nets.tape import Slot
 
 MOST_TABULATED = 2**24
-# Takes the numbers of some cells and of some sources to the summary after each edit, shaped (cells, sources, ...).
+# Takes the numbers of some cells and sources to the summary after each edit, shaped (images, cells, sources, ...).
 After = Callable[[Tensor, Tensor], Tensor]
-# Takes the head's values and the features, as earlier edits have left them.
-AtState = Callable[[Values, Tensor], After]
+# Takes the head's values and the features of some images, as earlier edits have left them, and those images' numbers.
+AtState = Callable[[Values, Tensor, Tensor], After]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Summary(ABC):
 
     @abstractmethod
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        """Do the work that all the steps of one search share. `sources` are the distractors' cells."""
+        """Do the work that all the steps of one search share. `sources` are each image's distractors' cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +35,27 @@ class Affine(Summary):
     weights: Tensor
 
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        weights, (cells, _, size) = self.weights, self.weights.shape
-        leaving = own.features[:, None] @ weights
-        table = sources @ weights if cells == 1 or cells * len(sources) * size <= MOST_TABULATED else None
+        weights, (cells, _, size), (count, each, _) = self.weights, self.weights.shape, sources.shape
+        leaving = (own.features.transpose(0, 1) @ weights.squeeze(0)).transpose(0, 1)
+        fits = cells == 1 or cells * count * each * size <= MOST_TABULATED
+        table = sources.flatten(0, 1) @ weights if fits else None
 
-        def coming(rows: Tensor, columns: Tensor) -> Tensor:
-            if table is None:
-                return torch.stack([sources[columns] @ weights[row] for row in rows])
-            return table[:, columns] if cells == 1 else table[rows[:, None], columns]
+        def at(values: Values, _features: Tensor, images: Tensor) -> After:
+            kept = (values[self.slot].reshape(len(images), 1, size) - leaving[images])[:, :, None]
 
-        return lambda values, _: (
-            lambda rows, columns: values[self.slot].flatten() - leaving[rows] + coming(rows, columns)
-        )
+            def after(rows: Tensor, columns: Tensor) -> Tensor:
+                numbers = images[:, None, None] * each + columns
+                if table is None:
+                    return kept[:, rows] + torch.cat([sources.flatten(0, 1)[numbers] @ weights[row] for row in rows], 1)
+                if cells == 1:
+                    return kept[:, rows] + table[0, numbers]
+                numbers = numbers + rows[:, None] * (count * each)
+                coming = table.flatten(0, 1).index_select(0, numbers.flatten())
+                return coming.unflatten(0, numbers.shape).add_(kept.index_select(1, rows))
+
+            return after
+
+        return at
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +63,13 @@ class Maximum(Summary):
     """Global max pooling. An edit gives the greater of the new cell and of the best of the others."""
 
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        def at(values: Values, features: Tensor) -> After:
-            best, second = features.topk(2, 0).values
-            others, copies = torch.where(features == best, second, best), values[self.slot].numel() // len(best)
+        def at(values: Values, features: Tensor, images: Tensor) -> After:
+            best, second = features.topk(2, 1).values.split(1, 1)
+            others, copies = torch.where(features == best, second, best), values[self.slot].numel() // best.numel()
 
             def after(rows: Tensor, columns: Tensor) -> Tensor:
-                pooled = torch.maximum(others[rows, None], sources[columns])
-                return pooled[:, :, None].expand(-1, -1, copies, -1)
+                pooled = torch.maximum(others[:, rows, None], sources[images[:, None, None], columns])
+                return pooled[:, :, :, None].expand(-1, -1, -1, copies, -1)
 
             return after
 
@@ -75,15 +84,16 @@ class Spread(Summary):
     root: bool
 
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        def at(_values: Values, features: Tensor) -> After:
-            cells, count = features.double(), len(features)  # Taking one cell out of a sum loses digits.
-            means = (cells.sum(0) - cells) / (count - 1)
-            squares = (count * cells.var(0, correction=0) - (cells - means) ** 2 * (count - 1) / count).clamp(min=0)
+        def at(_values: Values, features: Tensor, images: Tensor) -> After:
+            cells, count = features.double(), split.cells  # Taking one cell out of a sum loses digits.
+            means = (cells.sum(1, keepdim=True) - cells) / (count - 1)
+            spread = cells.var(1, correction=0, keepdim=True)
+            squares = (count * spread - (cells - means) ** 2 * (count - 1) / count).clamp(min=0)
             means, kept = means.to(features), (squares / self.divisor).to(features)
 
             def after(rows: Tensor, columns: Tensor) -> Tensor:
-                added = (sources[columns] - means[rows, None]).square_()
-                variance = torch.add(kept[rows, None], added, alpha=(count - 1) / count / self.divisor)
+                added = (sources[images[:, None, None], columns] - means[:, rows, None]).square_()
+                variance = torch.add(kept[:, rows, None], added, alpha=(count - 1) / count / self.divisor)
                 return variance.sqrt_() if self.root else variance
 
             return after
@@ -96,12 +106,15 @@ class Whole(Summary):
     """The edited grid itself, for a head that allows no shortcut."""
 
     def facing(self, split: Split, own: Pass, sources: Tensor) -> AtState:
-        def at(values: Values, features: Tensor) -> After:
+        def at(values: Values, _features: Tensor, images: Tensor) -> After:
             def after(rows: Tensor, columns: Tensor) -> Tensor:
-                whole = values[self.slot]
-                grids = whole.expand(len(rows), len(columns), *whole.shape).clone(memory_format=torch.contiguous_format)
-                for row, copies in zip(rows.tolist(), grids):
-                    cells_of(split.tap, copies)[:, :, row] = sources[columns, None]
+                wholes = values[self.slot].unflatten(0, (len(images), 1, 1, -1))
+                grids = wholes.expand(-1, len(rows), len(columns), *wholes.shape[3:])
+                grids = grids.clone(memory_format=torch.contiguous_format)
+                cells = cells_of(split.tap, grids.flatten(0, 2)).unflatten(0, grids.shape[:3])
+                coming = sources[images[:, None], columns][:, :, None]
+                for place, row in enumerate(rows.tolist()):
+                    cells[:, place, :, :, row] = coming
                 return grids
 
             return after
