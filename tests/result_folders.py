@@ -82,8 +82,8 @@ def scans(folder):
     """One head, stored in two orders. It brightens at x = −15 mm, on its left, and darkens a little on its right."""
     before, change = np.zeros((2, 12, 14, 10), np.float32)
     before[1:-1, 1:-1, 1:-1] = np.linspace(0.3, 0.6, 8)
-    change[:] = 0.002
-    change[2:5, 6:9, 4:7], change[3, 7, 5], change[8:10, 6:9, 4:7] = 0.29, 0.3, -0.25
+    change[:, :7] = 0.002  # Neither this nor no change at all may show.
+    change[2:5, 6:9, 4:7], change[3, 7, 5], change[8:10, 6:9, 4:7] = 0.15, 0.3, -0.1
     ras = np.array([[6.0, 0, 0, -33], [0, 6, 0, -42], [0, 0, 6, -30], [0, 0, 0, 1]])
     turned = ras @ np.array([[0.0, 0, -1, 11], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
     stored = [each[::-1].transpose(1, 2, 0) for each in (before, before + change, change.clip(0))]

@@ -97,7 +97,7 @@ def test_a_change_on_the_left_is_drawn_on_the_left_however_the_scan_is_stored(vi
         expect(readout).to_contain_text("At −15, 0, 0 mm, the input is 0.471 and the change +0.3.")
         pixels = np.asarray(Image.open(io.BytesIO(page.get_by_test_id("planes").screenshot())).convert("RGB"), int)
         warmth = (pixels[..., 0] - pixels[..., 2])[:, : pixels.shape[1] * 3 // 10]  # The axial plane.
-        orange, blue = np.nonzero(warmth > 100)[1], np.nonzero(warmth < -60)[1]
+        orange, blue = np.nonzero(warmth > 80)[1], np.nonzero(warmth < -30)[1]
         assert orange.max() < warmth.shape[1] / 2 < blue.min()
     expect(page.get_by_test_id("sides")).to_contain_text("left (L) is on the left")
 

@@ -53,6 +53,11 @@ def all_cells(sheet: Sheet) -> pd.DataFrame:
     return pd.concat(chunks)
 
 
+def cell_texts(cells: pd.Series) -> pd.Series:
+    """Return a column of a sheet's cells as text."""
+    return pd.Series(_text(cells)[0], cells.index, dtype="string[pyarrow]")
+
+
 def refuse(faults: Faults, columns: Collection[Hashable]) -> None:
     """Raise the first fault in any of `columns`."""
     if found := [min(faults[name].items()) for name in columns if name in faults]:

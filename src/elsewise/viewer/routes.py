@@ -24,6 +24,7 @@ class Results:
         self.about: dict[str, Any] = {"name": folder.path.name, "stamp": folder.stamp, "pages": [*folder.pages.items()]}
         self.questions: dict[str, Callable[[dict[str, str]], Reply]] = {}
         summary = folder.summary
+        self.about["kind"] = kind = summary.get("kind")
         with folder.reading():
             # Each is imported only for its kind of folder, as numpy and pandas take most of the time to start.
             if "recipe" in summary and (summary.get("answers") or summary.get("paths")):
@@ -31,7 +32,7 @@ class Results:
 
                 maps = Maps(folder)
                 self.about["maps"], self.questions = maps.about, maps.questions
-            elif summary.get("kind") == "plans" or (summary.get("kind") == "audit" and "plans" in summary):
+            elif kind == "plans" or (kind == "audit" and "plans" in summary):
                 from elsewise.viewer.plans import Plans
 
                 plans = Plans(folder, summary.get("plans", summary))

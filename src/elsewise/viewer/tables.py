@@ -8,6 +8,7 @@ import pandas as pd
 
 from elsewise.core.errors import InputError
 from elsewise.core.limits import MOST_CELLS_PER_TABLE
+from elsewise.files.frames import cell_texts
 from elsewise.files.sheets import open_sheet
 
 _CELLS_PER_CHUNK = 50_000
@@ -48,7 +49,7 @@ class GrowingTable:
 
 def as_words(cells: pd.Series) -> pd.Series:
     """Return cells as text, without the space that keeps a spreadsheet from taking one for a formula."""
-    return cells.astype("string[pyarrow]").fillna("").str.strip()
+    return cell_texts(cells).str.strip()
 
 
 def as_numbers(words: pd.Series) -> pd.Series:

@@ -38,7 +38,7 @@ export function sortButton(words, key, order, changed) {
   const direction = order.descending ? { "aria-label": "falling" } : { "aria-label": "rising" };
   const arrow = isChosen && el("span", { role: "img", ...direction }, order.descending ? " ▼" : " ▲");
   function onclick() {
-    Object.assign(order, { sort: key, descending: isChosen && !order.descending });
+    Object.assign(order, { sort: key, descending: order.sort === key && !order.descending });
     changed();
   }
   return el("button", { class: "sort", test: `sort-${key}`, onclick }, words, arrow);

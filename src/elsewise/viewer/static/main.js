@@ -22,9 +22,10 @@ async function start() {
   ].filter(Boolean);
   for (const tab of tabs) tab.link = el("a", { href: `#${encodeURIComponent(tab.title)}`, test: "tab" }, tab.title);
   document.querySelector("nav").append(...tabs.map((tab) => tab.link));
+  const first = (about.kind === "audit" && tabs.find((tab) => tab.title === "Report")) || tabs[0];
 
   function show() {
-    const chosen = tabs.find((tab) => tab.link.hash === location.hash) ?? tabs[0];
+    const chosen = tabs.find((tab) => tab.link.hash === location.hash) ?? first;
     chosen.view ??= document.querySelector("main").appendChild(chosen.make());
     for (const tab of tabs) {
       tab.link.ariaCurrent = tab === chosen ? "page" : null;

@@ -31,22 +31,22 @@ export function makeRegions({ remarks }) {
       const [mean, low, high, share, clear] = ["mean", "mean_low", "mean_high", "share", "clear"].map(
         (name) => row[prefix + name],
       );
-      const interval = low == null ? "–" : `${signed(low)} to ${signed(high)}${clear ? " *" : ""}`;
+      const interval = low != null && el("div", { class: "quiet" }, `${signed(low)} to ${signed(high)}`);
       const name = "channel" in row ? `${row.region}, channel ${row.channel}` : row.region;
-      return [name, percent(share, 1), signed(mean), ...(hasIntervals ? [interval] : [])];
+      return [name, percent(share, 1), [clear ? "* " : "", signed(mean), interval]];
     };
     const headings = ["Region", "Share", "Mean"].map((words) => sortButton(words, words.toLowerCase(), order, draw));
     const notes = [
       `Of the ${prefix ? "decisive part" : "whole map"}, whatever the slider shows.`,
       isGroup && (rows.length ? `Subjects in the group: ${rows[0].subjects}.` : "No answer like it was found."),
-      hasIntervals && "* stays clear of zero once all regions are allowed for.",
+      hasIntervals && "Under each mean is its 95% interval. * stays clear of zero once all regions are allowed for.",
       ...(isGroup ? remarks : []),
     ];
     keepingFocus(body, () =>
       fill(
         body,
         el("p", { class: "quiet" }, notes.filter(Boolean).join(" ")),
-        table("regions", [...headings, ...(hasIntervals ? ["95% interval"] : [])], rows.map(cells)),
+        table("regions", headings, rows.map(cells)),
       ),
     );
   }

@@ -4,6 +4,27 @@ import { openVolumes } from "./volumes.js";
 import { amount, signed } from "./words.js";
 
 const AXES = ["Left to right", "Back to front", "Bottom to top"];
+const BLOCKS_A_SIDE = 10;
+
+/** Return the voxel that changes most in the block that changes most, so that no lone voxel at the rim wins. */
+function strongestPlace(change, sides) {
+  const [across, along, up] = sides.map((side) =>
+    Array.from({ length: side }, (_, at) => Math.floor((BLOCKS_A_SIDE * at) / side)),
+  );
+  const middle = sides.map((side) => side >> 1);
+  const blocks = Array.from({ length: BLOCKS_A_SIDE ** 3 }, () => ({ sum: 0, most: 0, place: middle }));
+  for (let z = 0, index = 0; z < sides[2]; z++) {
+    for (let y = 0; y < sides[1]; y++) {
+      for (let x = 0; x < sides[0]; x++, index++) {
+        const size = Math.abs(change[index]);
+        const block = blocks[across[x] + BLOCKS_A_SIDE * (along[y] + BLOCKS_A_SIDE * up[z])];
+        block.sum += size;
+        if (size > block.most) Object.assign(block, { most: size, place: [x, y, z] });
+      }
+    }
+  }
+  return blocks.reduce((best, block) => (block.sum > best.sum ? block : best)).place;
+}
 
 export function makeScans() {
   let [volumes, shown] = [null, null];
@@ -27,13 +48,7 @@ export function makeScans() {
   );
 
   function toPeak() {
-    const { towards, sides: [width, depth] } = shown;
-    let peak = 0;
-    for (let index = 1; index < towards.length; index++) {
-      if (Math.abs(towards[index]) > Math.abs(towards[peak])) peak = index;
-    }
-    const place = [peak % width, Math.floor(peak / width) % depth, Math.floor(peak / width / depth)];
-    volumes.moveTo(towards[peak] ? place : shown.sides.map((side) => side >> 1));
+    volumes.moveTo(strongestPlace(shown.towards, shown.sides));
   }
 
   function moved() {

@@ -31,11 +31,10 @@ export async function openVolumes(canvas, onMove) {
   await view.attachToCanvas(canvas, false).catch(() => {
     throw new Error("Scans need WebGL 2, which this browser lacks or has turned off. The report shows three planes.");
   });
-  for (const [name, [red, green, blue]] of Object.entries({ raised: POSITIVE, lowered: NEGATIVE })) {
-    view.addColormap(name, { R: [red, red], G: [green, green], B: [blue, blue], A: [255, 255], I: [0, 255] });
+  for (const [name, colour] of Object.entries({ raised: POSITIVE, lowered: NEGATIVE })) {
+    const [R, G, B] = colour.map((part) => [part, part, part]);
+    view.addColormap(name, { R, G, B, A: [0, 255, 255], I: [0, 1, 255] }); // NiiVue fades all but an exact zero.
   }
-  // NiiVue's own grey is transparent at black, where the faintest change would then show in full colour.
-  view.addColormap("opaque", { R: [0, 255], G: [0, 255], B: [0, 255], A: [255, 255], I: [0, 255] });
   view.onLocationChange = onMove;
 
   /** Start on a new grid. Black and white are taken from `input`, less its brightest and darkest few voxels. */
@@ -46,13 +45,11 @@ export async function openVolumes(canvas, onMove) {
       const file = NVImage.createNiftiArray(sides, spacing, rows.flat(), FLOAT32, input);
       return NVImage.new(file.buffer, "volume.nii", colormap, 1, null, NaN, NaN, false, 0.002);
     };
-    const [scan, map] = [await layer("opaque"), await layer("raised")];
+    const [scan, map] = [await layer("gray"), await layer("raised")];
     Object.assign(map, { colormapNegative: "lowered", colormapType: FADING_TO_ZERO, cal_min: 1, cal_max: 1.01 });
-    map.img.fill(0);
     view.opts.isOrientationTextVisible = affine !== null; // With no affine, no side is known.
-    for (const old of [...view.volumes].reverse()) view.removeVolume(old);
-    view.addVolume(scan);
-    view.addVolume(map);
+    // Not by removeVolume and addVolume, each call of which would upload every layer again.
+    Object.assign(view, { volumes: [scan, map], back: scan, overlays: [map] });
   }
 
   /** `value` and `strength` are functions of a voxel's index. */
