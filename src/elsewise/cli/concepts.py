@@ -131,7 +131,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         )
         yield (
             f"{each['concept']} (against {against[each['concept']]}), for class {each['class_name']}: {where}; "
-            f"effect {each['effect']:+.3g} and score {each['score']:.2f} at {each['layer']}"
+            f"effect {each['effect']:+.3g} and score {each['score']:.2f} at layer {each['layer']}"
             + (", but the other way at another layer" if each["mixed"] else "")
         )
     if len(findings) > MOST_LINES:

@@ -69,5 +69,5 @@ def _text(summary: dict[str, Any], guessed: bool) -> str:
     for tap in summary["taps"]:
         call = f" (call {tap['call'] + 1})" if tap["call"] else ""
         features = f"{tap['channels']:>5} channels on {dimensions(tap['grid']):<9}"
-        lines.append(f"  {features} {tap['module']}{call}, {tap['arrangement']}")
+        lines.append(f"  {features} at layer {tap['module']}{call}, {tap['arrangement']}")
     return "\n".join(lines)
