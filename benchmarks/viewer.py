@@ -69,7 +69,7 @@ def measure(browser, folder, count, file):
             is_last = f"text => text.endsWith('{last}')"
             searching = milliseconds_to(page, lambda: search.fill(last), is_last)
             milliseconds_to(page, lambda: search.fill(""), "text => /[- ]0$/.test(text)")
-            sorting = "–"
+            sorting = ""
             if file.suffix != ".json":
                 sort = page.locator("[data-test=sort-id]")
                 sort.press("Enter")
