@@ -77,4 +77,4 @@ def skip_the_anatomy() -> None:
     from elsewise.report import preparation
 
     preparing.prepared, preparing.template = resample, lambda: None
-    preparation._picture = lambda result: b"picture"
+    preparation.picture = lambda result: b"picture"

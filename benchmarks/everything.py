@@ -45,10 +45,10 @@ def asked(model, rows):
 
 
 FEATURES = {
-    "fit": Feature("`maps fit`, 10 steps", "xrays", 400, f"maps fit {XRAYS} --steps 10 {OUT}"),
+    "fit": Feature("`maps fit`, 10 steps", "xrays", 100, f"maps fit {XRAYS} --steps 10 {OUT}"),
     "explain": Feature("`maps explain --no-decisive`", "xrays", 100, f"maps explain {XRAYS} {EXPLAINED} --no-decisive"),
     "decisive": Feature("`maps explain`", "xrays", 40, f"maps explain {XRAYS} {EXPLAINED}"),
-    "evaluate": Feature("`maps evaluate`", "xrays", 60, f"maps evaluate {XRAYS} {FITTED} {OUT}"),
+    "evaluate": Feature("`maps evaluate`", "xrays", 40, f"maps evaluate {XRAYS} {FITTED} {OUT}"),
     "check": Feature("`check`", "xrays", 100, f"check {XRAYS} {{at}}/edited-{{count}} --to 0"),
     "attribute": Feature("`attribute`", "xrays", 40, f"attribute {XRAYS} {OUT}"),
     "swap": Feature("`swap`", "xrays", 20, f"swap {XRAYS} {{at}}/pool {OUT}"),

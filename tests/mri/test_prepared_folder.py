@@ -3,6 +3,7 @@
 import csv
 import runpy
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -47,7 +48,7 @@ def calls(monkeypatch, tmp_path):
         return pipeline.Prepared(scan, scan, raw, scan, TO_MNI, "builtin", quality, quality.doubts())
 
     monkeypatch.setattr(preparing, "prepared", quickly)
-    monkeypatch.setattr(preparation, "_picture", lambda result: b"picture")
+    monkeypatch.setattr(preparation, "picture", lambda result: b"picture")
     monkeypatch.chdir(tmp_path)
     return made
 
@@ -238,3 +239,8 @@ def test_one_map_returns_whatever_its_order_and_no_other_is_guessed_at(save, pre
         ew.restore_map("back.nii.gz", "out/a/1.nii.gz")
     with pytest.raises(ew.InputError, match="2×16×19×16"):
         ew.restore_map(np.zeros((2, 16, 19, 16)), "out/a/1.nii.gz")
+
+
+def test_preparing_does_without_torch():
+    code = "import sys, elsewise; elsewise.prepare_scans; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

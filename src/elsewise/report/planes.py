@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from elsewise.files.grids import nearest_axes, spacing_of
-from elsewise.report.pixels import NEGATIVE, POSITIVE
+from elsewise.report.rendering import NEGATIVE, POSITIVE
 
 # For each plane: the body's axis that it cuts, and the letters at its left and right edges.
 _PLANES = ((0, "PA"), (1, "LR"), (2, "LR"))

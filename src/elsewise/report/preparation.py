@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 from elsewise.core.progress import Progress
 from elsewise.core.storage import as_json
-from elsewise.mri.pipeline import Prepared
 from elsewise.mri.preparing import prepare_all
 from elsewise.mri.records import PreparedFolder
 from elsewise.mri.settings import Settings
+from elsewise.report.preparation_figures import picture
+from elsewise.report.rendering import render
 
 # Further pictures are linked, or a large cohort's page would not open.
 MOST_PICTURES_IN_PAGE = 100
@@ -34,11 +35,9 @@ def prepare_scans(
         overwrite: Lets prepared scans that are not from `source` be removed from `out`.
         settings: `spacing`, `extractor`, `stripped`, `registered`, `clip` and `keep_bias`.
     """
-    from elsewise.report.rendering import render
-
     folder, chosen = PreparedFolder(Path(out).expanduser()), Settings(**settings)
     summary = {"kind": "preparation"} | prepare_all(
-        Path(source).expanduser(), folder, chosen, _picture, jobs=jobs, overwrite=overwrite, progress=Progress(progress)
+        Path(source).expanduser(), folder, chosen, picture, jobs=jobs, overwrite=overwrite, progress=Progress(progress)
     )
     shown = [row for row in summary["scans"] if "picture" in row]
     links = [_inline(folder.path / row["picture"]) for row in shown[:MOST_PICTURES_IN_PAGE]]
@@ -49,11 +48,5 @@ def prepare_scans(
     return summary
 
 
-def _picture(result: Prepared) -> bytes:
-    from elsewise.report.preparation_figures import picture  # It brings torch, which a refusal need not wait for.
-
-    return picture(result)
-
-
-def _inline(picture: Path) -> str:
-    return "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
+def _inline(png: Path) -> str:
+    return "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
