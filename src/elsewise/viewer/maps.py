@@ -7,7 +7,7 @@ from typing import Any
 from elsewise.viewer.folder import Folder
 from elsewise.viewer.images import EditImages
 from elsewise.viewer.regions import Regions
-from elsewise.viewer.replies import MEDIA, Reply, json_reply, page_of
+from elsewise.viewer.replies import MEDIA, Questions, Reply, json_reply, page_of
 
 Edit = dict[str, Any]
 
@@ -28,7 +28,7 @@ class Maps:
         summary = folder.summary
         self._edits: list[Edit] = []
         self._inputs = self._by_input(summary.get("answers", []), summary.get("paths", []))
-        self._images = images = EditImages(folder, self._edits)
+        images, regions = EditImages(folder, self._edits), Regions(folder)
         ends = [edit for each in self._inputs for edit in each.ends()]
         self.about = {
             "shape": summary["shape"],
@@ -39,14 +39,13 @@ class Maps:
             "thumbnails": images.has_thumbnails,
             "regions": "regions" in summary and {"remarks": summary["regions"]["remarks"]},
         }
-        self.questions = {
+        self.questions: Questions = {
             "inputs": self._listed,
             "input": lambda query: json_reply(self._described(self._inputs[int(query["id"])])),
             "images": lambda query: Reply(images.packed(self._edit(query)), "application/octet-stream"),
             "thumbnail": lambda query: Reply(images.thumbnail(self._edit(query)), MEDIA[".png"]),
-            "regions": lambda query: json_reply(self._regions.of(int(query["id"]))),
+            "regions": lambda query: json_reply(regions.of(int(query["id"]))),
         }
-        self._regions = Regions(folder)
 
     def _by_input(self, answers: list[Edit], paths: list[dict[str, Any]]) -> list[_Input]:
         """Two inputs may share a name. The second answer for one name and target is then the second input's."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from elsewise.core.errors import InputError, explained
 from elsewise.viewer.folder import Folder
-from elsewise.viewer.replies import Reply, json_reply, page_of
+from elsewise.viewer.replies import Questions, Reply, json_reply, page_of
 from elsewise.viewer.tables import GrowingTable, as_numbers, as_words
 
 _NUMBERS = ("cost", "before", "after", "effect_")
@@ -26,7 +26,7 @@ class Plans:
         self._details, self._taken, self._taking = pd.DataFrame(), 0, threading.Lock()
         self._text = pd.Series(dtype="string[pyarrow]")
         self.about = {key: summary.get(key) for key in ("count", "status", "target", "value", "reasons")}
-        self.questions = {"plans": self._listed, "plan": self._described}
+        self.questions: Questions = {"plans": self._listed, "plan": self._described}
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:

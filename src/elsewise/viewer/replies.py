@@ -1,6 +1,7 @@
 """What is sent, and what a browser may do with it."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -35,6 +36,9 @@ class Reply:
             "Content-Length": str(len(self.body)),
             "Content-Security-Policy": self.policy,
         }
+
+
+Questions = dict[str, Callable[[dict[str, str]], Reply]]  # By name, what replies to a query.
 
 
 def json_reply(data: Any) -> Reply:

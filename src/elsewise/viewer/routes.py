@@ -1,13 +1,12 @@
 """What each address gives: the viewer's own files, the folder's pages, or data about its results."""
 
-from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from elsewise.core.errors import InputError, brief
 from elsewise.viewer.folder import Folder
-from elsewise.viewer.replies import MEDIA, VIEWER_POLICY, Reply, json_reply, refusal
+from elsewise.viewer.replies import MEDIA, VIEWER_POLICY, Questions, Reply, json_reply, refusal
 
 _HERE = Path(__file__).parent
 _OWN_FILES = {path.name: path for room in ("static", "niivue") for path in (_HERE / room).iterdir()}
@@ -22,7 +21,7 @@ class Results:
     def __init__(self, path: Path) -> None:
         self.folder = folder = Folder(path)
         self.about: dict[str, Any] = {"name": folder.path.name, "stamp": folder.stamp, "pages": [*folder.pages.items()]}
-        self.questions: dict[str, Callable[[dict[str, str]], Reply]] = {}
+        self.questions: Questions = {}
         summary = folder.summary
         self.about["kind"] = kind = summary.get("kind")
         with folder.reading():
