@@ -76,6 +76,7 @@ def test_scores_that_depend_on_the_batch_or_on_chance_are_refused(net, images, b
     [
         (lambda x: F.interpolate(x, 48, mode="bilinear"), True),
         (lambda x: (x - x.mean((2, 3), keepdim=True)) / x.std((2, 3), keepdim=True), True),
+        (lambda x: x / x.amax((2, 3), keepdim=True), True),
         (lambda x: x.flip(3), False),
         (lambda x: x.transpose(2, 3), False),
         (lambda x: x[..., 10:-10, 10:-10], False),

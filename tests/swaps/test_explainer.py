@@ -95,6 +95,31 @@ def test_one_bad_pair_costs_only_itself(net, images):
     assert answer._repr_png_().startswith(b"\x89PNG") and "3 not_found" in repr(answer)
 
 
+@pytest.mark.parametrize("name", ["flattened", "flattened MLP", "mean and max", "deviation", "median"])
+def test_a_batch_takes_few_passes_and_changes_no_edit(name):
+    (net, images), calls = made(name, 40), []
+    net.register_forward_hook(lambda *_: calls.append(1))
+    swap, sets = ew.FeatureSwap(net), [images[20 + row : 21 + row + row % 2] for row in range(18)]
+    alone = [swap.explain(images[[row]], [each]) for row, each in enumerate(sets)]
+    passes = len(calls)
+    together = swap.explain(images[:18], sets)
+    assert len(calls) - passes < 24 and any(together.edits)
+    for field in ("edits", "status", "notes"):
+        assert getattr(together, field) == [getattr(each, field)[0] for each in alone]
+    for field in ("composites", "probability_before", "probability_after", "picture_probability"):
+        torch.testing.assert_close(getattr(together, field), torch.cat([getattr(each, field) for each in alone]))
+
+
+@pytest.mark.parametrize("before", [lambda x: 6 * x / x.abs().max(), lambda x: x / 2 if x.max() > 4 else x])
+def test_a_network_that_looks_at_its_whole_batch_gets_one_image_at_a_time(before):
+    net, images = made("flattened")
+    images[:2] /= images[:2].abs().amax((1, 2, 3), keepdim=True)
+    prepared = torch.cat([before(image[None]) for image in images])
+    answer = ew.FeatureSwap(zoo.Wrapped(net, before=before)).explain(images[:6], images[6:])
+    plain = ew.FeatureSwap(net).explain(prepared[:6], prepared[6:])
+    assert any(answer.edits) and answer.edits == plain.edits and answer.setup.aligned
+
+
 def test_the_composite_is_the_pasted_picture_and_is_judged_apart():
     net, images = made("pooled", 40)
     answer = ew.FeatureSwap(net).explain(images[:20], images[20:])

@@ -99,6 +99,20 @@ def test_the_fewest_edits_are_those_of_brute_force(pooled):
     assert beaten and {"optimal", "infeasible"} <= statuses
 
 
+@pytest.mark.parametrize("pooled", [True, False])
+@pytest.mark.parametrize("scale", [0.01, 1, 300])
+def test_no_bound_rules_out_the_best_edit_among_many_classes(pooled, scale):
+    net, images, distractors = random_cells(pooled, 2, classes=60, grid=(2, 3))
+    net = Cells(scale * net.weights, scale * net.bias, pooled)
+    answer = ew.FeatureSwap(net).explain(images, distractors)
+    assert max(map(len, answer.edits)) > 2
+    for row, edits in enumerate(answer.edits):
+        oracle, target = Oracle(net, images[row], distractors[[row]]), answer.target[row]
+        pairs, expected = oracle.pairs(edits, row), oracle.greedy(target)
+        # The oracle's probability rounds to one for several last edits, if the logits are huge.
+        assert len(pairs) == len(expected) and pairs[:-1] == expected[:-1] and (scale > 1 or pairs == expected)
+
+
 def test_a_tie_with_an_earlier_class_is_no_flip_and_no_proof():
     net = Cells(torch.eye(2), torch.zeros(2), True)
     image, distractor = torch.eye(2).view(2, 1, 2, 1, 1).expand(-1, -1, -1, 2, 2)

@@ -49,9 +49,16 @@ def lies_over_image(tape: Tape, image: Slot, end: Slot, given: Tensor, marked: I
     if (first := next(layers, None)) is None:
         return True
     before = Stretch(tape.steps, [image], [first.args[0]])
-    plain = before.run({**tape.values, image: given})[first.args[0]]
+
+    def centred(values: Tensor) -> Tensor:
+        channels = before.run({**tape.values, image: values})[first.args[0]][0].cpu().double()
+        return channels - channels.mean(tuple(range(1, channels.ndim)), keepdim=True)
+
+    plain = centred(given)
     for changed, place in marked:
-        change = (before.run({**tape.values, image: changed})[first.args[0]] - plain)[0].abs().sum(0).cpu()
+        # A network that scales an image by its maximum changes every pixel with the spot, but all by one factor.
+        moved = centred(changed)
+        change = (moved - plain * ((moved * plain).sum() / plain.square().sum()).nan_to_num()).abs().sum(0)
         if change.ndim == len(place) and change.max() > 0:
             sides = torch.tensor(change.shape)
             found = ((change > change.max() / 2).nonzero().float().mean(0) + 0.5) / sides

@@ -15,6 +15,7 @@ from elsewise.core.errors import InputError
 from elsewise.core.limits import MOST_SWAP_PAIRS
 from elsewise.core.status import Status
 from elsewise.nets.context import Context
+from elsewise.nets.inputs import Images
 from elsewise.nets.split import Pass
 from elsewise.swaps.answer import Distractor, Edit
 from elsewise.swaps.batch import Batch, log_odds
@@ -138,7 +139,7 @@ class Asker:
 
     def _see(self, questions: list[Question], context: Context) -> None:
         """Find the features of each image's distractors, and from them its target if it has none."""
-        wanted, read = defaultdict(set), {}
+        wanted, read = defaultdict[Images, set[int]](set), {}
         for each in questions:
             wanted[each.offer.source].update(each.offer.rows)
         for source, rows in wanted.items():

@@ -48,4 +48,7 @@ def log_odds(logits: Tensor, targets: np.ndarray) -> Tensor:
     """Return the log-odds of each image's target, for logits shaped (images, trials, classes)."""
     classes = logits.mT.clone(memory_format=torch.contiguous_format)  # Sums over a short last axis are slow.
     places = torch.from_numpy(targets).to(logits.device).view(-1, 1, 1).expand(-1, 1, logits.shape[1])
-    return logits.mT.gather(1, places)[:, 0] - classes.scatter_(1, places, -torch.inf).logsumexp(1)
+    own = logits.mT.gather(1, places)[:, 0]
+    top = classes.scatter_(1, places, -torch.inf).detach().amax(1, keepdim=True)
+    # As logsumexp, but in place, and clear of the exponential's slow path for results that round to zero.
+    return own - top[:, 0] - classes.sub_(top).clamp_(min=-80).exp_().sum(1).log()

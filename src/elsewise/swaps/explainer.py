@@ -167,13 +167,13 @@ class FeatureSwap:
         affines = None if source.affine(0) is None else torch.eye(4, dtype=torch.float64).repeat(len(numbers), 1, 1)
 
         def asked(places: np.ndarray) -> list[Question]:
-            rows = numbers[places]
+            rows, given = numbers[places], inputs[places[0] : places[-1] + 1]
             wanted = [(number, targets[number]) for number in rows.tolist()]
             try:
-                inputs[places] = source.fetch(rows).to(inputs)
+                given.copy_(source.fetch(rows))
                 if affines is not None:
                     affines[places] = cast(Tensor, source.affines(rows))
-                images = read(source, rows, inputs[places])
+                images = read(source, rows, given)
             except InputError as error:
                 if len(places) > 1:
                     return [question for half in np.array_split(places, 2) for question in asked(half)]

@@ -101,7 +101,9 @@ class Halves:
 
     def seen(self, given: list[tuple[Tensor | InputError, Context]]) -> list[Seen | InputError]:
         """Return each distractor's features, or its fault. Those used last are remembered, by their values."""
-        keys = [image if isinstance(image, InputError) else _digest(image, context) for image, context in given]
+        keys: list[Any] = [
+            image if isinstance(image, InputError) else _digest(image, context) for image, context in given
+        ]
         found: dict[Any, Seen | InputError] = {key: self._seen[key] for key in keys if key in self._seen}
         new = [
             (key, *each) for key, each in dict(zip(keys, given)).items() if isinstance(key, bytes) and key not in found

@@ -42,7 +42,7 @@ class Head:
         return {slot: narrowed(values[slot]) for slot in (*self.tail.starts, *self.tail.sides)}
 
     def edited(self, afters: list[After], rows: Tensor, columns: Tensor) -> list[Tensor]:
-        """Return each summary after each edit that joins one of `rows` and one of `columns`, as (images, edits, ...)."""
+        """Return each summary after each edit of one of `rows` by one of `columns`, as (images, edits, ...)."""
         edits = len(rows) * len(columns)
         return [after(rows, columns).reshape(-1, edits, *shape) for shape, after in zip(self.shapes, afters)]
 

@@ -50,7 +50,7 @@ def walk(
                 leaving[pairs[image, edit, 0]] = np.inf
                 for row in range(rows):
                     coming[row, pairs[image, edit, 1]] = -np.inf
-            cell, source, top = 0, 0, -np.inf
+            cell, source, top = done, done, -np.inf  # For a constant, numba would compile `_tried` again.
             for each in range(cells):
                 extra = bonus[image, each] if len(bonus) else no_bonus
                 tops[each], place = _largest(coming[each % rows], extra)
@@ -92,20 +92,21 @@ def least_edits(
 
     Any few rivals give a true bound, so it takes those that are furthest ahead.
     """
-    least, ahead = np.ones(len(known), np.int64), np.empty(logits.shape[1])
+    least, ahead = np.empty(len(known), np.int64), np.empty(logits.shape[1])
+    no_bonus = np.zeros(len(ahead))
     for image in range(len(known)):
-        target, now, possible = targets[image], logits[image], np.ones(known[image], np.bool_)
+        target, now, least[image], short = targets[image], logits[image], 1, np.zeros(known[image])
         for each in range(len(ahead)):
             ahead[each] = now[each] - now[target]
         for _ in range(_BOUNDING_RIVALS):
-            rival = ahead.argmax()
+            rival = _largest(ahead, no_bonus)[1]
             if least[image] == known[image] or ahead[rival] <= 0:
                 break
             most, largest = most_gained(weights, features[image], sources[image], target, rival, known[image])
             slack = rounding * (abs(now[rival]) + abs(now[target]) + largest)
             for count in range(known[image]):
-                possible[count] &= most[count] >= ahead[rival] - slack
-            while least[image] < known[image] and not possible[least[image]]:
+                short[count] = max(short[count], ahead[rival] - slack - most[count])
+            while least[image] < known[image] and short[least[image]] > 0:
                 least[image] += 1
             ahead[rival] = 0
     return least
@@ -130,9 +131,9 @@ def most_gained(
                 gain = gains[source] - leaving[cell]
                 top, of_sources[source] = max(top, gain), max(of_sources[source], gain) if cell else gain
             of_cells[cell] = top
-    most, by_cells, by_sources = np.zeros(below), 0.0, 0.0
+    most, by_cells, by_sources, no_bonus = np.zeros(below), 0.0, 0.0, np.zeros(max(cells, count))
     for edits in range(1, below):
-        cell, source = of_cells.argmax(), of_sources.argmax()
+        cell, source = _largest(of_cells, no_bonus)[1], _largest(of_sources, no_bonus)[1]
         by_cells, by_sources = by_cells + of_cells[cell], by_sources + of_sources[source]
         of_cells[cell] = of_sources[source] = -np.inf
         most[edits] = min(by_cells, by_sources) if rows > 1 else by_cells + by_sources

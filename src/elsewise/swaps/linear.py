@@ -39,6 +39,8 @@ class LinearTrials:
         self._bonus = np.empty((0, 0, 0)) if bonus is None else np.ascontiguousarray(bonus)
         work = batch.sources.shape[1] * (weights.size + batch.split.cells * weights.shape[1])
         self._steps = max(1, _WORK_AT_ONCE // work)
+        if not kernels.walk.signatures:  # Compile it before the search's clock starts.
+            self.advance(Walks.begun(0, 0), np.empty(0, np.int64), True)
 
     def advance(self, walks: Walks, images: np.ndarray, hurried: bool) -> None:
         kernels.walk(*self._linear, self._bonus, images, 1 if hurried else self._steps, self._rounding, *walks)

@@ -51,8 +51,8 @@ class Search:
                 "The fewest edits can be found only for a linear head, and for a flattened one only with up to "
                 f"{MOST_GAINS:,} pairs of cells times classes. Give fewer distractors, or use the greedy search."
             )
-        started = time.monotonic()
-        results = self._greedy(trials := self._trials(None), started + len(batch) * self.settings.seconds)
+        trials, started = self._trials(None), time.monotonic()
+        results = self._greedy(trials, started + len(batch) * self.settings.seconds)
         seconds = self.settings.seconds - (time.monotonic() - started) / len(batch)
         if likeness:
             results = [
