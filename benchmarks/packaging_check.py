@@ -2,8 +2,8 @@
 
     python benchmarks/packaging_check.py FOLDER [STEP ...]
 
-The steps are `wheel`, `extras`, `mri`, `demos` and `git`, in this order. They share one environment in FOLDER.
-Without any, all are run, and the demos once more after `git`. It needs a package index, and about 3 GB.
+The steps are `wheel`, `extras`, `mri`, each demo's name and `git`, in this order. They share one environment in FOLDER.
+Without any, all are run, and the demos once more after `git`. It needs a package index.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -81,12 +82,11 @@ def mri(folder):
     install(folder, "elsewise[mri]")  # As the message says.
 
 
-def demos(folder):
-    for name, kind in DEMOS.items():
-        said = run(folder, "elsewise", "demo", name, "--minutes", 0.1, "--out", name, "--overwrite", "--json")
-        if json.loads(said.stdout)["kind"] != kind:
-            sys.exit(f"The summary of the {name} demo is of another kind.")
-        view(folder, name)
+def demo(name, folder):
+    said = run(folder, "elsewise", "demo", name, "--minutes", 0.1, "--out", name, "--overwrite", "--json")
+    if json.loads(said.stdout)["kind"] != DEMOS[name]:
+        sys.exit(f"The summary of the {name} demo is of another kind.")
+    view(folder, name)
 
 
 def view(folder, name):
@@ -106,12 +106,13 @@ def git(folder):
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (wheel, extras, mri, demos, git)}
+    steps = {step.__name__: step for step in (wheel, extras, mri, git)}
+    steps |= {name: partial(demo, name) for name in DEMOS}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("steps", nargs="*")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    for name in given.steps or [*steps, "demos"]:
+    for name in given.steps or ["wheel", "extras", "mri", *DEMOS, "git", *DEMOS]:
         steps[name](given.folder)
         print(f"{name}: passed", flush=True)

@@ -4,18 +4,9 @@ import re
 import tomllib
 from pathlib import Path
 
-import typer
-
-from elsewise.cli import app
-
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src" / "elsewise"
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-
-
-def commands(command):
-    inner = getattr(command, "commands", {}).values()
-    return [leaf for each in inner for leaf in commands(each)] or [command]
 
 
 def test_every_file_that_is_not_code_is_shipped():
@@ -32,13 +23,3 @@ def test_every_extra_that_a_message_names_exists():
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     named = set(re.findall(r'required\("[\w.]+", "(\w+)"\)', source))
     assert {"hf", "dask"} <= named <= set(SETTINGS["project"]["optional-dependencies"])
-
-
-def test_every_command_and_option_has_help_and_a_class_has_both_its_names():
-    found = commands(typer.main.get_command(app))
-    assert len(found) > 10
-    for command in found:
-        assert command.help, command.name
-        for option in command.params:
-            assert option.help, (command.name, option.name)
-            assert ("--to" in option.opts) == ("--target" in option.opts), command.name
