@@ -29,7 +29,7 @@ def test_every_public_class_and_method_has_help():
     classes = [thing for name in ew.__all__ if inspect.isclass(thing := getattr(ew, name))]
     methods = [getattr(each, name) for each in classes for name in vars(each) if name[0] != "_" and name != "forward"]
     assert len(methods) > 30
-    assert not [thing for thing in [*classes, *filter(inspect.isroutine, methods)] if not thing.__doc__]
+    assert not [thing for thing in [*classes, *filter(callable, methods)] if not thing.__doc__]
 
 
 def test_every_method_can_be_quiet():
