@@ -20,7 +20,7 @@ def model(project):
 def test_a_folder_gets_the_maps_that_python_gives(cli, model, project, net, tmp_path):
     options = ["--classes", "top,middle,bottom", "--target", "middle", "--mean", "0.1", "--out", tmp_path / "out"]
     summary = cli(*model, project / "photos", *options, "--curves", 5)
-    assert summary == json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary == json.loads((tmp_path / "out/summary.json").read_text()) and summary["kind"] == "attribution"
     assert (summary["count"], summary["curve_images"], summary["outputs"]) == (96, 5, "3 logits")
     answer = ew.Attribution(ew.Classifier(net, preprocess=ew.Normalise([0.1]))).explain(project / "photos", 1)
     for name, values in zip(answer.names, answer.maps):

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import elsewise as ew
+from elsewise.cli.audit import _group_lines
 from elsewise.cli.recourse_options import range_in
 from elsewise.cli.recourse_setup import Setup
 
@@ -217,6 +218,9 @@ def test_an_audit_equals_the_one_in_python_and_writes_the_plans_too(cli, files, 
     ew.save_results(audit, "saved")
     assert summary == json.loads(Path("saved/summary.json").read_text()) | {"plans": summary["plans"]}
     assert Path("out/audit.csv").read_bytes() == Path("saved/audit.csv").read_bytes()
+    group = summary["columns"][0]["groups"][0]
+    said = f"  {group['group']}: {group['approved']} of {group['people']} approved; a plan for {group['with_plan']} of"
+    assert any(line.startswith(said) for line in _group_lines(summary))
     assert summary["kind"] == "audit" and {"plans.csv", "plans.html", "report.html"} <= set(contents("out"))
 
 
