@@ -107,3 +107,4 @@ if __name__ == "__main__":
     started = now()
     call()
     print(now() - started, flush=True)
+    os._exit(0)  # Unloading the libraries would only lengthen the whole run.
