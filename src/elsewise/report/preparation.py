@@ -36,7 +36,7 @@ def prepare_scans(
         settings: `spacing`, `extractor`, `stripped`, `registered`, `clip` and `keep_bias`.
     """
     folder, chosen = PreparedFolder(Path(out).expanduser()), Settings(**settings)
-    summary = {"kind": "preparation"} | prepare_all(
+    summary: dict[str, Any] = {"kind": "preparation"} | prepare_all(
         Path(source).expanduser(), folder, chosen, picture, jobs=jobs, overwrite=overwrite, progress=Progress(progress)
     )
     shown = [row for row in summary["scans"] if "picture" in row]
