@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from elsewise.recourse.explainer import Recourse
     from elsewise.report.dispatch import report, save_results
     from elsewise.report.preparation import prepare_scans
+    from elsewise.saved import load
     from elsewise.swaps.answer import SwapAnswer
     from elsewise.swaps.explainer import FeatureSwap
-    from elsewise.saved import load
 
 __version__ = VERSION
 __all__ = [

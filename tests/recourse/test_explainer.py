@@ -195,7 +195,8 @@ def test_torch_is_not_imported(tmp_path):
 import sys, pandas, elsewise
 from sklearn.tree import DecisionTreeClassifier
 table = pandas.DataFrame({"debt": range(10)})
-plans = elsewise.Recourse(DecisionTreeClassifier().fit(table, table.debt < 4), table, elsewise.Actions()).explain(table, True)
+model = DecisionTreeClassifier().fit(table, table.debt < 4)
+plans = elsewise.Recourse(model, table, elsewise.Actions()).explain(table, True)
 elsewise.save_results(plans, sys.argv[1])
 assert plans.sentences[9] == "lower debt from 9 to 3" and "torch" not in sys.modules
 """
