@@ -6,7 +6,7 @@ import numpy as np
 
 from elsewise.recourse.exact.kernels import kernel
 from elsewise.recourse.exact.kernels.hulls import SMALLEST_BLOCK, corner_at, hull_of, sags, under_the_middle
-from elsewise.recourse.exact.kernels.layout import Record, Work
+from elsewise.recourse.exact.kernels.layout import Work
 from elsewise.recourse.exact.kernels.values import DOWN, UP, beyond, piece_of, price_in
 
 # Stands for an unbounded derived column, which a relaxation cannot hold.
