@@ -256,3 +256,11 @@ def test_a_category_with_more_levels_than_a_mask_holds():
         refused(table, fitted.predict), True
     )
     assert oracle.check(plans, fitted.predict) == 4
+
+
+def test_a_tie_with_two_rivals_rules_out_only_the_tie_that_is_lost():
+    # At 1 all three classes tie, and the first wins. At 2 the second ties with the third, and wins.
+    table = pd.DataFrame({"years": [0, 1, 1, 1, 2, 2, 3]})
+    tree = DecisionTreeClassifier().fit(table, [0, 0, 1, 2, 1, 2, 1])
+    plans = ew.Recourse(tree, table, ew.Actions()).explain(table[:1], 1)
+    assert (plans.status[0], plans.sentences[0]) == ("optimal", "raise years from 0 to 2")

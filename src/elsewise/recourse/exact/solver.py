@@ -68,7 +68,8 @@ class Exact:
             status[waiting[~results.found & (results.outcomes == Outcome.STOPPED)]] = Status.TIMEOUT
             found = np.flatnonzero(results.found)
             plans = asked.completed(found, results.codes[found])
-            good = asked.allows(found, plans)
+            allowed = asked.allows(found, plans)
+            good = allowed.copy()
             if good.any():
                 good[good] = self.goal.met(asked.frame(found[good], plans[good]))
             codes[waiting[found[good]]] = plans[good]
@@ -76,9 +77,13 @@ class Exact:
             status[waiting[found[good & closed[found]]]] = Status.OPTIMAL
 
             # A plan that is refused though it is no tie shows that we misread this row, which is left to the search.
-            slack, waiting = results.slack[found[~good]], waiting[found[~good]]
-            reached = margins[waiting] + slack
+            refused = found[allowed & ~good]
+            waiting = waiting[refused]
+            reached = margins[waiting] + results.slack[refused]
             tied = (reached <= tolerance) | self.problem.conditions.joint
+            # Of several ties at once, blame those that the model decides against the goal.
+            lost = tied & self.problem.conditions.strict
+            tied = np.where(lost.any(axis=1, keepdims=True) & (not self.problem.conditions.joint), lost, tied)
             beyond = np.where(attempt + 1 < MOST_RETRIES, reached + NUDGE, tolerance + NUDGE)
             beyond = margins[waiting] + tolerance if self.problem.conditions.joint else beyond
             margins[waiting] = np.where(tied, beyond, margins[waiting])
