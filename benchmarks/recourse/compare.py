@@ -80,7 +80,7 @@ def against(ours, theirs):
     if ours.times["each"] and theirs.times["each"]:
         figures["times_as_fast_alone"] = np.median(theirs.times["each"]) / np.median(ours.times["each"])
     if both.any():
-        ratios = mine / other
+        ratios = np.divide(mine, other, out=np.where(mine > 0, np.inf, 1.0), where=other > 0)
         figures |= {"cost_ratio_of_means": mine.mean() / other.mean(), "cost_ratio_mean": ratios.mean()}
         figures |= {"cost_ratio_median": np.median(ratios), "share_within_a_tenth": np.mean(ratios <= 1.1)}
     return figures
