@@ -1,6 +1,5 @@
 """The run that `recourse` and `audit` share: rows stream in, and finished chunks are kept until the end."""
 
-import json
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from elsewise.core.errors import InputError, explained
 from elsewise.core.libraries import required
 from elsewise.core.progress import Progress
 from elsewise.core.status import Status
-from elsewise.core.storage import as_json
 from elsewise.core.work import Work, digest
 from elsewise.files.frames import no_rows
 from elsewise.files.sheet_writers import with_changes
@@ -129,10 +127,8 @@ def _write_audit(
 
     about = {key: value for key, value in about.items() if key != "reasons"}
     groups = outcomes.iloc[:, 3:].set_axis(setup.by, axis=1)
-    write_results(Audit.of(outcomes[0], outcomes[1], groups, about, setup.request.seed, outcomes[2]), folder)
-    summary = json.loads((folder / "summary.json").read_bytes()) | {"plans": plans}
-    (folder / "summary.json").write_text(as_json(summary), "utf-8")
-    return summary
+    audit = Audit.of(outcomes[0], outcomes[1], groups, about, setup.request.seed, outcomes[2])
+    return write_results(audit, folder, plans=plans)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import pandas as pd
 from elsewise.cli.options import class_names, names
 from elsewise.cli.recourse_options import Request, range_in
 from elsewise.core.errors import InputError
+from elsewise.core.spelling import spelling_key
 from elsewise.core.storage import check_folder
 from elsewise.core.version import VERSION
 from elsewise.core.work import digest
@@ -18,7 +19,6 @@ from elsewise.files.frames import Typist, all_cells, refuse
 from elsewise.files.model_data import ModelData, read_model_data
 from elsewise.files.sheets import Sheet, file_and_title, open_sheet
 from elsewise.files.table_models import load_table_model
-from elsewise.files.tables import spelling_key
 from elsewise.recourse.actions import Actions
 from elsewise.recourse.explainer import Recourse
 from elsewise.recourse.names import nearest

@@ -35,11 +35,11 @@ class ConceptAnswer:
 
     @property
     def concepts(self) -> list[str]:
-        return [concept.name for concept in self.fitted.concepts]
+        return self.fitted.concept_names
 
     @property
     def layers(self) -> list[str]:
-        return [layer.name for layer in self.fitted.layers]
+        return self.fitted.layer_names
 
     @property
     def by_input(self) -> pd.DataFrame:

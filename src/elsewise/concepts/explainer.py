@@ -70,11 +70,11 @@ class TCAV:
 
     @property
     def concepts(self) -> list[str]:
-        return [concept.name for concept in self.fitted.concepts]
+        return self.fitted.concept_names
 
     @property
     def layers(self) -> list[str]:
-        return [layer.name for layer in self.fitted.layers]
+        return self.fitted.layer_names
 
     def fit(
         self,

@@ -70,6 +70,14 @@ class Fitted(Fit):
     # For each concept, some of the fit's images by a title, ranked at its clearest layer. They are never stored.
     galleries: dict[str, dict[str, Row]] = field(default_factory=dict)
 
+    @property
+    def concept_names(self) -> list[str]:
+        return [concept.name for concept in self.concepts]
+
+    @property
+    def layer_names(self) -> list[str]:
+        return [layer.name for layer in self.layers]
+
     @cached_property
     def vectors(self) -> list[list[Vector]]:
         """By concept and layer."""

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
-from unicodedata import normalize
 
 from elsewise.core.errors import InputError, listing, suggestion
+from elsewise.core.spelling import spelling_key
 
 
 class Classes:
@@ -20,7 +20,7 @@ class Classes:
         for number, name in enumerate(self.names):
             self._exact[name].append(number)
             # ImageNet's names list synonyms, as in "tabby, tabby cat".
-            for spelling in {_plain(part) for part in (name, *name.split(","))}:
+            for spelling in {spelling_key(part) for part in (name, *name.split(","))}:
                 self._loose[spelling].append(number)
 
     def __len__(self) -> int:
@@ -28,7 +28,7 @@ class Classes:
 
     def matches(self, text: str) -> list[int]:
         """Return the classes that `text` could mean. A name wins over a number."""
-        found = self._exact.get(text) or self._loose.get(_plain(text))
+        found = self._exact.get(text) or self._loose.get(spelling_key(text))
         if found:
             return found
         if text.strip().isdecimal():
@@ -49,14 +49,10 @@ class Classes:
         if len(found) > 1:
             raise InputError(f"{wanted!r} names several classes: {self.spelled(found)}. Give its number.")
         if not found:
-            hint = suggestion(_plain(wanted), self._loose) if isinstance(wanted, str) and len(self) > 10 else ""
+            hint = suggestion(spelling_key(wanted), self._loose) if isinstance(wanted, str) and len(self) > 10 else ""
             raise InputError(f"There is no class {wanted!r}.{hint} The classes are {self.spelled(range(len(self)))}.")
         return found[0]
 
     def spelled(self, numbers: Sequence[int]) -> str:
         """Return classes as a message lists them."""
         return listing(n if self.names[n] == str(n) else f"{n} ({self.names[n]})" for n in numbers)
-
-
-def _plain(name: str) -> str:
-    return " ".join(normalize("NFKC", name).replace("_", " ").casefold().split())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.files.tables import spelling_key
+from elsewise.core.spelling import spelling_key
 
 TRUTHS = {"true": True, "false": False}
 _ANSWERS = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}

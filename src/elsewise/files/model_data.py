@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from elsewise.core.errors import InputError, listing
+from elsewise.core.spelling import spelling_key
 from elsewise.files.frames import Faults, Typist, all_cells, refuse
 from elsewise.files.sheets import open_sheet
-from elsewise.files.tables import spelling_key
 from elsewise.tables.expectations import input_names, known_categories
 from elsewise.tables.feeding import hushed
 from elsewise.tables.model import TableModel

@@ -17,8 +17,9 @@ import pandas as pd
 import pyarrow as pa
 
 from elsewise.core.errors import InputError, explained, listing
+from elsewise.core.spelling import spelling_key
 from elsewise.files.packing import check_gzipped_table, check_workbook
-from elsewise.files.tables import Line, filled, find_header, heads_of, is_number, spelling_key, text_lines
+from elsewise.files.tables import Line, filled, find_header, heads_of, is_number, text_lines
 
 _ENDINGS = {".xlsx": ".xlsx", ".xlsm": ".xlsx", ".parquet": ".parquet", ".pq": ".parquet", ".tsv": ".tsv"}
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")

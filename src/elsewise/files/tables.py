@@ -12,6 +12,7 @@ from unicodedata import normalize
 
 from elsewise.core.errors import InputError, explained
 from elsewise.core.limits import MOST_TEXT_BYTES
+from elsewise.core.spelling import spelling_key
 
 SEPARATORS = ",;\t|"
 # The header is looked for among so many rows that are not empty.
@@ -71,14 +72,15 @@ def table_bytes(lines: Iterable[Iterable[str]]) -> bytes:
     return text.getvalue().encode("utf-8", errors="replace")
 
 
+def csv_bytes(table: Any, header: bool = True) -> bytes:
+    """Return a DataFrame as CSV, in which no text passes for a formula."""
+    safe = table.assign(**{column: table[column].map(as_text) for column in table if table[column].dtype.kind == "O"})
+    return safe.to_csv(index=False, header=header, float_format="%.6g").encode(errors="replace")
+
+
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from taking a cell for a formula, with a space that our own reader drops."""
     return f" {cell}" if re.match(FORMULA, cell) and not re.fullmatch(HARMLESS, cell) else cell
-
-
-def spelling_key(name: object) -> str:
-    """Return what two spellings of one name share, whatever their letter case, spaces and underscores."""
-    return " ".join(normalize("NFKC", str(name)).replace("_", " ").casefold().split())
 
 
 def is_missing(cell: str) -> bool:

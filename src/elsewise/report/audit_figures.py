@@ -1,13 +1,12 @@
 """The plots of an audit: approval, recourse and cost, with a line for each group."""
 
-import base64
 import io
 import warnings
 from typing import Any
 
 import numpy as np
 
-from elsewise.report.rendering import NEGATIVE, POSITIVE
+from elsewise.report.rendering import NEGATIVE, POSITIVE, inlined
 
 MOST_GROUPS_DRAWN = 25
 _LONGEST_LABEL = 32
@@ -47,7 +46,7 @@ def groups_figure(groups: list[dict[str, Any]]) -> str:
         panels[0].set_yticks(range(len(groups)), [_label(group["group"]) for group in groups])
         panels[0].set_ylim(len(groups) - 0.4, -0.6)
         figure.savefig(picture, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+    return inlined(picture.getvalue(), "image/svg+xml")
 
 
 def _draw(panels: Any, place: int, group: dict[str, Any]) -> None:

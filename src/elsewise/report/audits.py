@@ -1,8 +1,9 @@
 """An audit as a page, and as a results folder."""
 
 from pathlib import Path
+from typing import Any
 
-from elsewise.files.tables import as_text
+from elsewise.files.tables import csv_bytes
 from elsewise.recourse.audit import Audit
 from elsewise.report.audit_figures import MOST_GROUPS_DRAWN, groups_figure
 from elsewise.report.rendering import render, write_summary_and_page
@@ -17,7 +18,8 @@ def answer_page(audit: Audit) -> str:
     )
 
 
-def write_results(audit: Audit, folder: Path) -> None:
-    safe = audit.table.assign(**{name: audit.table[name].map(as_text) for name in ("by", "group", "compared_with")})
-    safe.to_csv(folder / "audit.csv", index=False, float_format="%.6g", errors="replace")
-    write_summary_and_page(folder, audit.summary, answer_page(audit))
+def write_results(audit: Audit, folder: Path, **beside: Any) -> dict[str, Any]:
+    """Return the summary, which has the entries `beside` after the audit's own."""
+    (folder / "audit.csv").write_bytes(csv_bytes(audit.table))
+    write_summary_and_page(folder, summary := audit.summary | beside, answer_page(audit))
+    return summary

@@ -11,8 +11,8 @@ from elsewise.concepts.answer import ConceptAnswer
 from elsewise.concepts.fitted import clearest_layer
 from elsewise.concepts.sets import RANDOM, counter_name
 from elsewise.concepts.thumbnails import Row
+from elsewise.files.tables import csv_bytes
 from elsewise.nets.network import anatomy_summary
-from elsewise.report.folders import csv_bytes
 from elsewise.report.pixels import picture
 from elsewise.report.planes import three_planes
 from elsewise.report.rendering import data_uri, render, write_summary_and_page

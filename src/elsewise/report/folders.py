@@ -4,14 +4,13 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
 from elsewise.files.pictures import as_png
 from elsewise.files.scans import scan_bytes
-from elsewise.files.tables import as_text
 from elsewise.nets.inputs import Layout
 
 
@@ -50,12 +49,6 @@ def npy_bytes(array: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, array)
     return buffer.getvalue()
-
-
-def csv_bytes(table: Any, header: bool = True) -> bytes:
-    """Return a DataFrame as CSV, in which no text passes for a formula."""
-    safe = table.assign(**{column: table[column].map(as_text) for column in table if table[column].dtype.kind == "O"})
-    return safe.to_csv(index=False, header=header, float_format="%.6g").encode(errors="replace")
 
 
 def write_into(folder: Path, name: str, content: bytes) -> str:

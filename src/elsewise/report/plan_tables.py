@@ -12,7 +12,7 @@ from elsewise.files.sheets import Sheet
 from elsewise.report.plan_findings import REASON_COLUMNS, Findings
 
 _BESIDE_A_PLAN = ("status", "cost")
-_BESIDE_AN_ALTERNATIVE = ("row", "rank", "status", "cost", "sentence")
+BESIDE_AN_ALTERNATIVE = ("row", "rank", "status", "cost", "sentence")
 
 
 class PlanTables(ExitStack):
@@ -44,7 +44,7 @@ class PlanTables(ExitStack):
         self._write("details", pd.DataFrame(labels), list(labels), details, mark)
         if len(alternatives):
             further = findings.alternatives | {"row": [self._count + row for row in findings.alternatives["row"]]}
-            ours = {free_name(name, taken): further[name] for name in _BESIDE_AN_ALTERNATIVE}
+            ours = {free_name(name, taken): further[name] for name in BESIDE_AN_ALTERNATIVE}
             self._write("alternatives", alternatives, header, ours, mark)
         self._count += len(planned)
 

@@ -1,6 +1,5 @@
 """A folder of prepared scans with its report, which shows each scan's mask and alignment."""
 
-import base64
 import os
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from elsewise.mri.preparing import prepare_all
 from elsewise.mri.records import PreparedFolder
 from elsewise.mri.settings import Settings
 from elsewise.report.preparation_figures import picture
-from elsewise.report.rendering import render
+from elsewise.report.rendering import inlined, render
 
 # Further pictures are linked, or a large cohort's page would not open.
 MOST_PICTURES_IN_PAGE = 100
@@ -40,13 +39,9 @@ def prepare_scans(
         Path(source).expanduser(), folder, chosen, picture, jobs=jobs, overwrite=overwrite, progress=Progress(progress)
     )
     shown = [row for row in summary["scans"] if "picture" in row]
-    links = [_inline(folder.path / row["picture"]) for row in shown[:MOST_PICTURES_IN_PAGE]]
+    links = [inlined((folder.path / row["picture"]).read_bytes()) for row in shown[:MOST_PICTURES_IN_PAGE]]
     links += [quote(os.fsencode(row["picture"])) for row in shown[MOST_PICTURES_IN_PAGE:]]
     folder.write("summary.json", as_json(summary).encode())
     page = render("preparation.html", summary=summary, shown=list(zip(shown, links)))
     folder.write("report.html", page.encode(errors="replace"))
     return summary
-
-
-def _inline(png: Path) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()

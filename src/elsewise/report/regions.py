@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from elsewise.files.tables import csv_bytes
 from elsewise.maps.regional_answer import RegionTables
-from elsewise.report.folders import csv_bytes
 from elsewise.report.rendering import render, write_summary_and_page
 
 

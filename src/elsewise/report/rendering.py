@@ -34,4 +34,9 @@ def write_summary_and_page(folder: Path, summary: dict[str, Any], page: str) -> 
 
 
 def data_uri(picture: np.ndarray) -> str:
-    return "data:image/png;base64," + base64.b64encode(png_bytes(picture)).decode()
+    return inlined(png_bytes(picture))
+
+
+def inlined(content: bytes, media: str = "image/png") -> str:
+    """Return a file as a data URI."""
+    return f"data:{media};base64,{base64.b64encode(content).decode()}"

@@ -1,6 +1,5 @@
 """Swaps as pictures: numbered boxes, which have one colour in the image and in its distractor."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from elsewise.files.pictures import png_bytes
 from elsewise.nets.inputs import Layout
 from elsewise.report.figures import MOST_IN_NOTEBOOK, NOT_FOR_DIAGNOSIS
 from elsewise.report.pixels import fitted_into, grey_window, picture
@@ -88,9 +88,7 @@ def sheet(answer: SwapAnswer) -> bytes:
             pen.text((x + place * wide, y + line + tall - gap), panel.caption[: wide // 6], "grey")
     remarks = [f"The first {len(shown)} of {len(answer):,}"] * (len(shown) < len(answer))
     pen.text((0, page.height - line), ". ".join(remarks + [NOT_FOR_DIAGNOSIS] * (len(answer.grid) == 3)), "grey")
-    buffer = io.BytesIO()
-    page.save(buffer, "PNG")
-    return buffer.getvalue()
+    return png_bytes(np.asarray(page))
 
 
 def _title(answer: SwapAnswer, row: int) -> str:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from elsewise.core.errors import InputError, explained
+from elsewise.report.plan_tables import BESIDE_AN_ALTERNATIVE
 from elsewise.viewer.folder import Folder
 from elsewise.viewer.replies import Questions, Reply, json_reply, page_of
 from elsewise.viewer.tables import GrowingTable, as_numbers, as_words
 
 _NUMBERS = ("cost", "before", "after", "effect_")
-_ALTERNATIVE = ("row", "rank", "status", "cost", "sentence")  # The last columns of their table.
 
 
 class Plans:
@@ -104,7 +104,7 @@ class Plans:
     def _alternatives(self, row: int) -> list[dict[str, Any]]:
         found = []
         for chunk in self._tables["alternatives"].chunks() if "alternatives" in self._tables else ():
-            ours = chunk.iloc[:, -len(_ALTERNATIVE) :].set_axis(_ALTERNATIVE, axis=1)
+            ours = chunk.iloc[:, -len(BESIDE_AN_ALTERNATIVE) :].set_axis(BESIDE_AN_ALTERNATIVE, axis=1)
             if len(own := ours[(as_words(ours["row"]) == str(row)).to_numpy(bool)]):
                 own = own.apply(as_words)
                 found += own.assign(cost=as_numbers(own["cost"])).to_dict("records")
